@@ -1,0 +1,1 @@
+"""LLM agents inside a finite state machine, with a proved and enforced worst case."""

@@ -1,0 +1,78 @@
+"""A conversation with a model, in no provider's format."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from statebound.values import Json
+
+
+class _Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Usage(_Part, frozen=True):
+    """Each token is in exactly one field: `input` leaves out the cache, and `output` includes reasoning."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+
+class Call(_Part, frozen=True):
+    """A tool call as the model wrote it. `arguments` may be empty or not JSON at all."""
+
+    id: str
+    name: str
+    arguments: str
+    native: Json = None
+
+
+class Reply(_Part, frozen=True):
+    """`native`, here and on a call, is what else the provider must get back unchanged: thinking, signatures."""
+
+    text: str = ""
+    calls: tuple[Call, ...] = ()
+    usage: Usage | None = None
+    cut_off: bool = False
+    native: Json = None
+
+
+class Prompt(_Part, frozen=True):
+    text: str
+
+
+class Result(_Part, frozen=True):
+    """The answer to one call. Every call of a reply has one, in order, right after that reply."""
+
+    call_id: str
+    text: str
+    error: bool = False
+
+
+Message: TypeAlias = Prompt | Reply | Result
+
+
+class Offer(_Part, frozen=True):
+    """A tool as the model sees it."""
+
+    name: str
+    description: str
+    parameters: Json
+
+
+class Request(_Part, frozen=True):
+    """`index` counts the replies that this model alias has given in this run, and `state_index` in this state."""
+
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[Offer]
+    state: str = ""
+    index: int = 0
+    state_index: int = 0

@@ -1,0 +1,42 @@
+"""What a model's tokens cost."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+_MILLION = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Rates:
+    """Dollars per million tokens, to at most six places, for a request of more than `above` input tokens."""
+
+    input: Decimal
+    output: Decimal
+    cache_read: Decimal
+    cache_write: Decimal
+    above: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    """`tiers` ascend by `above`, and the first is the base. `source` is "file" or the price library's match."""
+
+    tiers: tuple[Rates, ...]
+    source: str
+
+    def cost(self, *, input: int, output: int, cache_read: int, cache_write: int) -> Decimal:
+        """The bill for one call. `input` leaves out the tokens read from or written to the cache."""
+        rates = self._reachable(input + cache_read + cache_write)[-1]
+        cached = cache_read * rates.cache_read + cache_write * rates.cache_write
+        return (input * rates.input + cached + output * rates.output) / _MILLION
+
+    def dearest(self, input_tokens: int, output_tokens: int) -> Decimal:
+        """The most that a call of at most this size can be billed."""
+        dearest = max(
+            input_tokens * max(rates.input, rates.cache_read, rates.cache_write) + output_tokens * rates.output
+            for rates in self._reachable(input_tokens)
+        )
+        return dearest / _MILLION
+
+    def _reachable(self, input_tokens: int) -> list[Rates]:
+        return [self.tiers[0], *(rates for rates in self.tiers[1:] if input_tokens > rates.above)]

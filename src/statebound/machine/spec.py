@@ -1,0 +1,262 @@
+"""A machine, with every default filled in. Durations are whole milliseconds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from statebound.machine.events import ANY_FAULT, ANY_STATE, FAULTS
+from statebound.machine.expressions import Expression, Template
+from statebound.machine.price import Price
+from statebound.machine.schemas import Schema
+from statebound.values import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    usd: Decimal | None
+    working_ms: int
+    tokens: int | None
+    model_calls: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """`openai:gpt-5-mini` has the provider `openai` and the name `gpt-5-mini`."""
+
+    alias: str
+    provider: str
+    name: str
+    base_url: str | None
+    api_key_env: str | None
+    api: Literal["chat", "responses", "messages"] | None
+    output_cap_field: Literal["max_tokens", "max_completion_tokens"] | None
+    price: Price
+    max_input_tokens: int
+    max_output_tokens: int
+    retries: int
+    settings: Mapping[str, Json]
+
+
+@dataclass(frozen=True, kw_only=True)
+class McpTool:
+    """The tool `name` of a server that is started by `command` or reached at `url`."""
+
+    name: str
+    command: tuple[str, ...]
+    url: str | None
+    env: tuple[str, ...]
+    token_env: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Isolation:
+    """`env` names the variables that the child process is given."""
+
+    memory_mb: int
+    env: tuple[str, ...]
+    wrapper: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool:
+    """Exactly one of `call`, `mcp` and `wait_ms` is set, or none when the function is passed to `load`."""
+
+    name: str
+    call: str | None
+    mcp: McpTool | None
+    wait_ms: int | None
+    description: str | None
+    parameters: Schema | None
+    effect: Literal["read", "write", "irreversible"]
+    timeout_ms: int
+    isolate: Isolation | None
+    usd: Decimal
+    max_calls: int | None
+    max_total: Mapping[str, Decimal]
+    allow_when: Expression | None
+    approve_when: Expression | None
+    """None: never. An irreversible tool that does not say has the expression `true`."""
+    approval_timeout_ms: int
+    key: Expression | None
+    """None: each call is its own intent. A write that does not say has the expression `args`."""
+    once_per: Literal["job", "workspace"]
+    idempotent: bool
+    undo: str | None
+
+    @property
+    def writes(self) -> bool:
+        return self.effect != "read"
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """`success` is the event for having done the state's job, after `emits` has renamed it."""
+
+    kind: ClassVar[str]
+    name: str
+    success: str
+    timeout_ms: int | None
+    writes: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Transform(State):
+    kind = "transform"
+    value: Expression | None
+    call: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate(State):
+    kind = "gate"
+    condition: Expression | None
+    otherwise: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Loop:
+    """A conversation with a model: an agent's or a judge's."""
+
+    model: str
+    prompt: Template
+    system: Template | None
+    tools: tuple[str, ...]
+    max_turns: int
+    max_tool_calls: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent(State):
+    kind = "agent"
+    loop: Loop
+    output: Schema
+    fresh: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolState(State):
+    kind = "tool"
+    tool: str
+    args: Mapping[str, Expression]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluate(State):
+    """A check is an expression or a `module:function`."""
+
+    kind = "evaluate"
+    checks: tuple[Expression | str, ...]
+    judge: Loop | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Undo(State):
+    kind = "undo"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approval(State):
+    kind = "approval"
+    timeout_ms: int
+    prompt: Template | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Delay(State):
+    kind = "delay"
+    for_ms: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Callback(State):
+    kind = "callback"
+    timeout_ms: int
+    output: Schema | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Child:
+    """One child, or with `for_each` at most `max` of them. Without it `max` is 1."""
+
+    machine: Machine
+    input: Expression
+    for_each: Expression | None
+    max: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class FanOut(State):
+    kind = "fan_out"
+    children: tuple[Child, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class FanIn(State):
+    kind = "fan_in"
+    timeout_ms: int
+    of: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """One transition. `index` is its place in the file's list."""
+
+    index: int
+    source: str
+    event: str
+    target: str
+    guard: Expression | None
+    max: int | None
+    reason: str | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Machine:
+    """A machine file, parsed and proved. Make one with `statebound.load`."""
+
+    name: str
+    id: str
+    input: Schema
+    budget: Budget
+    models: Mapping[str, Model]
+    tools: Mapping[str, Tool]
+    result: Expression
+    start: str
+    states: Mapping[str, State]
+    rows: tuple[Row, ...]
+    path: str
+    """Names this machine within its tree: "" for the root, else its file relative to the root's folder."""
+    folder: Path
+    """Where its tools and scripts are found on this computer. Not part of its meaning."""
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """Tools that were passed to `load` in place of `call`."""
+
+    def __repr__(self) -> str:
+        return f"<Machine {self.id}>"
+
+    def rows_for(self, state: str, event: str) -> list[Row]:
+        """The rows that can take this event in this state, in the order in which they are tried."""
+        events = (event, ANY_FAULT) if event in FAULTS else (event,)
+        rows = [row for source in (state, ANY_STATE) for name in events for row in self._rows.get((source, name), ())]
+        return sorted((row for row in rows if row.source == state or row.target != state), key=lambda row: row.index)
+
+    @cached_property
+    def _rows(self) -> Mapping[tuple[str, str], list[Row]]:
+        rows: dict[tuple[str, str], list[Row]] = {}
+        for row in self.rows:
+            rows.setdefault((row.source, row.event), []).append(row)
+        return rows
+
+    @cached_property
+    def tree(self) -> Mapping[str, Machine]:
+        """This machine and all below it, by `path`."""
+        tree = {self.path: self}
+        for state in self.states.values():
+            for child in state.children if isinstance(state, FanOut) else ():
+                tree.update(child.machine.tree)
+        return tree

@@ -1,0 +1,107 @@
+"""JSON values and money. Whatever comes from outside passes through here once, so that all layers see the same."""
+
+import math
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import msgspec
+
+from statebound import limits
+from statebound.errors import InputError
+
+Json: TypeAlias = Any
+
+ZERO = Decimal(0)
+SMALLEST_USD = Decimal("1e-12")
+
+encode = msgspec.json.Encoder().encode
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_INT64 = range(-(2**63), 2**63)
+
+
+def clean_text(text: str) -> str:
+    """Replace NUL and lone surrogates, which CEL, JSON encoders or PostgreSQL cut or refuse."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def clean(value: object, what: str = "the value") -> Json:
+    """Copy `value` as plain JSON within the limits, or raise `InputError` about `what`.
+
+    Numbers that JSON or CEL cannot hold (NaN, infinities, integers past 64 bits) become text, so a guard that
+    compares one fails instead of passing.
+    """
+    if value is None:
+        return None
+    room = limits.VALUE_BYTES
+    too_large = f"{what} is larger than the limit of {limits.VALUE_BYTES // limits.MIB} MiB"
+
+    def copy(item: object, depth: int) -> Json:
+        # Counted on the way, because a value that shares its parts can be vastly larger than it is in memory.
+        nonlocal room
+        room -= len(item) + 1 if isinstance(item, str) else 1
+        if room < 0:
+            raise InputError(too_large)
+        if isinstance(item, str):
+            return clean_text(str.__str__(item))
+        if item is None or isinstance(item, bool):
+            return item
+        if isinstance(item, int):
+            return int(item) if int(item) in _INT64 else str(Decimal(item))
+        if isinstance(item, float):
+            return float(item) if math.isfinite(item) else str(item)
+        if depth == limits.NESTING:
+            raise InputError(f"{what} is nested deeper than the limit of {limits.NESTING} levels")
+        if isinstance(item, Mapping):
+            return {copy(str(key), depth): copy(member, depth + 1) for key, member in item.items()}
+        if isinstance(item, list | tuple):
+            return [copy(member, depth + 1) for member in item]
+        try:
+            return copy(msgspec.to_builtins(item), depth + 1)
+        except TypeError:
+            raise InputError(f"{what} holds a {type(item).__name__}, which is not JSON") from None
+
+    cleaned = copy(value, 0)
+    if len(encode(cleaned)) > limits.VALUE_BYTES:
+        raise InputError(too_large)
+    return cleaned
+
+
+def as_text(value: Json) -> str:
+    """A value as a model or a person reads it: text as it is, anything else as JSON."""
+    return value if isinstance(value, str) else encode(value).decode()
+
+
+def canonical(value: Json) -> bytes:
+    """The same bytes for values that mean the same: keys are sorted, and 5.0 is 5."""
+    return msgspec.json.encode(_whole(value), order="sorted")
+
+
+def _whole(value: Json) -> Json:
+    if isinstance(value, dict):
+        return {key: _whole(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_whole(member) for member in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def decimal_text(amount: Decimal) -> str:
+    """An exact amount with no exponent and no trailing zeros."""
+    return format(amount.normalize(), "f")
+
+
+def parse_usd(amount: object, what: str = "the amount") -> Decimal:
+    """Read dollars as people type them, `0.25` or `$0.25`, or raise `InputError` about `what`."""
+    text = str(amount).strip().removeprefix("$").strip()
+    if "," in text:
+        raise InputError(f"{what} is {text!r}, and a comma is ambiguous: write dollars as 0.25 or 1250")
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", text):
+        raise InputError(f"{what} is {text!r}, which is not an amount of dollars such as 0.25")
+    usd = Decimal(text)
+    if usd > limits.USD:
+        raise InputError(f"{what} is above the limit of ${limits.USD:,}")
+    if usd != usd.quantize(SMALLEST_USD):
+        raise InputError(f"{what} is {text}, which has more than 12 decimal places")
+    return usd
