@@ -235,9 +235,16 @@ class Machine:
     """Where its tools and scripts are found on this computer. Not part of its meaning."""
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     """Tools that were passed to `load` in place of `call`."""
+    file: str | None = None
+    """The file as messages name it."""
+    lines: Mapping[tuple[str | int, ...], int] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"<Machine {self.id}>"
+
+    def line(self, *keys: str | int) -> int | None:
+        """Where the file says this, as in `line("transitions", 3)`, or else the nearest thing that encloses it."""
+        return next((self.lines[keys[:end]] for end in range(len(keys), -1, -1) if keys[:end] in self.lines), None)
 
     def rows_for(self, state: str, event: str) -> list[Row]:
         """The rows that can take this event in this state, in the order in which they are tried."""
