@@ -1,0 +1,234 @@
+"""The rules that a machine must keep. Each is one function; docs/reference/problems.md lists their codes.
+
+The rules also run on a machine with misspelt names, so that `check` reports everything at once. Those names are
+reported elsewhere, and nothing here is blamed on them.
+"""
+
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+
+from statebound.errors import Problem
+from statebound.machine.events import ANY_FAULT, ANY_STATE, DONE, FAULTS, TERMINALS
+from statebound.machine.spec import Evaluate, FanIn, FanOut, Gate, Machine, Row, State, Undo
+from statebound.proof.findings import Finding, always_asks, show, unchecked_paths
+from statebound.proof.graph import (
+    Edge,
+    always_fires,
+    components,
+    edges,
+    events_of,
+    forward,
+    reach,
+    tools_below,
+    tools_of,
+    trail,
+    used_tools,
+)
+from statebound.proof.warnings import WARNINGS
+
+__all__ = ["Edge", "edges", "events_of", "prove"]
+
+
+def prove(machine: Machine) -> tuple[list[Problem], list[Problem]]:
+    """The problems and the warnings of one machine. Each of its children needs a call of its own."""
+    problems, warnings = (
+        [
+            Problem(code, machine.line(*place), message, machine.file)
+            for code, rule in rules.items()
+            for place, message in rule(machine)
+        ]
+        for rules in (RULES, WARNINGS)
+    )
+    return problems, warnings
+
+
+def unknown_event(machine: Machine) -> Iterator[Finding]:
+    """A row waits for an event that its state can emit."""
+    for row, known in _rows_with_unknown_events(machine):
+        who = "no state emits" if row.source == ANY_STATE else f"{row.source!r} never emits"
+        guess = _closest(row.event, (*known, ANY_FAULT, *FAULTS))
+        mend = f"Did you mean {guess!r}?" if guess else f"Use {', '.join(map(repr, known[:8]))} or a fault."
+        yield ("transitions", row.index), f"{who} the event {row.event!r}. {mend}"
+
+
+def stray_fan_out(machine: Machine) -> Iterator[Finding]:
+    """Children are always waited for."""
+    for edge in edges(machine):
+        state, target = machine.states[edge.source], machine.states.get(edge.target)
+        if not isinstance(state, FanOut) or state.success not in edge.events:
+            continue
+        if isinstance(target, FanIn):
+            astray = target.of != state.name and isinstance(machine.states.get(target.of), FanOut)
+        else:
+            astray = target is not None or edge.target in TERMINALS
+        if astray:
+            yield (
+                ("transitions", edge.row.index),
+                f"{state.name!r} starts children and leads to {edge.target!r}, which does not wait for them. "
+                f"Lead it to a state with `kind: fan_in` and `of: {state.name}`.",
+            )
+
+
+def unbounded_cycle(machine: Machine) -> Iterator[Finding]:
+    """Without the rows that have `max` no cycle is left, so every run ends."""
+    free = [edge for edge in edges(machine) if edge.row.max is None]
+    home = {state: number for number, states in enumerate(components(free)) for state in states}
+    knots: dict[int, list[Edge]] = {}
+    for edge in free:
+        if home[edge.source] == home[edge.target]:
+            knots.setdefault(home[edge.source], []).append(edge)
+    depth = {state: place for place, state in enumerate(reach(forward(edges(machine)), [machine.start]))}
+    for knot in knots.values():
+        # Point at the row that leads furthest back, where people expect the limit; a wildcard cannot take one.
+        last = min(knot, key=lambda e: (e.row.source == ANY_STATE, depth.get(e.target, 0), -e.row.index))
+        cycle = [*reversed(trail(reach(forward(knot), [last.target]), last.source)), last.target]
+        yield (
+            ("transitions", last.row.index),
+            f'a run could go round {show(cycle)} for ever. Give one of these rows a `max` (a row from "*" takes '
+            "none), and follow it with a row for the same event that leaves the cycle.",
+        )
+
+
+def unhandled_event(machine: Machine) -> Iterator[Finding]:
+    """Whatever happens in a state, some row is sure to fire."""
+    handled = {(edge.source, event) for edge in edges(machine) if always_fires(edge.row) for event in edge.events}
+    handled |= _meant_to_be_handled(machine)
+    tried = {(edge.source, event) for edge in edges(machine) for event in edge.events}
+    for name, state in machine.states.items():
+        for event in events_of(state):
+            if (name, event) not in handled:
+                why = "each of its rows has a `guard` or a `max`" if (name, event) in tried else "no row takes it"
+                yield (
+                    ("states", name),
+                    f"{name!r} can emit {event!r}, and {why}. "
+                    f"Add a last row with neither `guard` nor `max`: {{from: {name}, event: {event}, to: ...}}.",
+                )
+        if faults := [fault for fault in FAULTS if (name, fault) not in handled]:
+            caught_here = any(row.source == ANY_STATE and row.target == name for row in machine.rows)
+            source, note = (name, ' (a row from "*" leaves out its own target)') if caught_here else ('"*"', "")
+            yield (
+                ("states", name),
+                f"{name!r} has no row without `guard` and `max` for "
+                f"{'any fault' if len(faults) == len(FAULTS) else ', '.join(faults)}{note}. "
+                f"Add a last row: {{from: {source}, event: fault, to: escalate}}.",
+            )
+
+
+def terminal_exit(machine: Machine) -> Iterator[Finding]:
+    """A run that has ended stays ended."""
+    for row in machine.rows:
+        if row.source in TERMINALS:
+            yield (
+                ("transitions", row.index),
+                f"this row leaves {row.source!r}, where a run ends. Remove it, or do the work in a state before.",
+            )
+
+
+def unreachable_state(machine: Machine) -> Iterator[Finding]:
+    """Every state can be reached from the start."""
+    if machine.start not in machine.states and machine.start not in TERMINALS:
+        return
+    broken = [*_rows_from_unknown_states(machine), *(row for row, _ in _rows_with_unknown_events(machine))]
+    misspelt = {row.target for row in machine.rows} - {*machine.states, *TERMINALS}
+    excused = [*(row.target for row in broken), *(_closest(name, machine.states) or name for name in misspelt)]
+    reached = reach(forward(edges(machine)), [machine.start, *excused])
+    shadowed = {row.target for row in machine.rows if row.source == ANY_STATE or row.source in reached}
+    for name in machine.states:
+        if name not in reached:
+            mend = (
+                "An earlier row always fires in place of the one that leads here: move that one up"
+                if name in shadowed
+                else "Add a row that leads here"
+            )
+            yield ("states", name), f"no run can reach {name!r} from {machine.start!r}. {mend}, or remove the state."
+
+
+def unverified_done(machine: Machine) -> Iterator[Finding]:
+    """An agent's word is never enough for `done`. A child's agents answer to the child's own `done`."""
+    for path in unchecked_paths(machine, approval_counts=True):
+        yield (
+            ("states", path[0]),
+            f"the work of the agent {path[0]!r} can reach {DONE!r} unchecked: {show(path)}. Put an `evaluate` or "
+            "`approval` state after it, from which only `eval_pass` or `human_approve` leads on.",
+        )
+
+
+def write_outside_act(machine: Machine) -> Iterator[Finding]:
+    """Only a state with `writes: true` changes the world, and a judge never does."""
+    for name, state in machine.states.items():
+        if state.writes and not isinstance(state, Evaluate):
+            continue
+        writes = [repr(tool.name) for tool in tools_of(machine, state) if tool.writes]
+        writes += [f"{tool.name!r} (in {child.path})" for child, tool in tools_below(state) if tool.writes]
+        if isinstance(state, Undo):
+            yield ("states", name), f"{name!r} undoes writes, which is itself writing. Give it `writes: true`."
+        elif writes:
+            mend = (
+                "An `evaluate` state may never write: give it only read tools."
+                if isinstance(state, Evaluate)
+                else "Give the state `writes: true`, or leave it only read tools."
+            )
+            yield ("states", name), f"{name!r} can write through {', '.join(dict.fromkeys(writes))}. {mend}"
+
+
+def ungated_irreversible(machine: Machine) -> Iterator[Finding]:
+    """What cannot be taken back is approved each time, or limited in number."""
+    for tool in used_tools(machine):
+        if tool.effect == "irreversible" and tool.max_calls is None and not always_asks(tool):
+            yield (
+                ("tools", tool.name),
+                f"{tool.name!r} is irreversible, can run unapproved and has no limit. "
+                "Give it `max_calls`, or remove `approve_when` so that every call needs approval.",
+            )
+
+
+RULES = {
+    "unknown-name": unknown_event,
+    "schema": stray_fan_out,
+    "unbounded-cycle": unbounded_cycle,
+    "unhandled-event": unhandled_event,
+    "terminal-exit": terminal_exit,
+    "unreachable-state": unreachable_state,
+    "unverified-done": unverified_done,
+    "write-outside-act": write_outside_act,
+    "ungated-irreversible": ungated_irreversible,
+}
+
+
+def _rows_with_unknown_events(machine: Machine) -> Iterator[tuple[Row, tuple[str, ...]]]:
+    """Each such row, with the events that it could have named."""
+    known = {name: _named_events(state) for name, state in machine.states.items()}
+    if not _rows_from_unknown_states(machine):
+        known[ANY_STATE] = tuple(dict.fromkeys(event for events in known.values() for event in events))
+    for row in machine.rows:
+        if row.source in known and row.event not in (ANY_FAULT, *FAULTS) and row.event not in known[row.source]:
+            yield row, known[row.source]
+
+
+def _named_events(state: State) -> tuple[str, ...]:
+    """A gate may keep the row for its `else` while it has no `if`."""
+    return (state.success, state.otherwise) if isinstance(state, Gate) else events_of(state)
+
+
+def _rows_from_unknown_states(machine: Machine) -> list[Row]:
+    return [
+        row for row in machine.rows if row.source not in machine.states and row.source not in (ANY_STATE, *TERMINALS)
+    ]
+
+
+def _meant_to_be_handled(machine: Machine) -> set[tuple[str, str]]:
+    """The states and events that rows with a misspelt name seem to be meant for."""
+    meant = [(_closest(row.source, machine.states), row.event) for row in _rows_from_unknown_states(machine)]
+    for row, known in _rows_with_unknown_events(machine):
+        meant.append((row.source, _closest(row.event, (*known, ANY_FAULT, *FAULTS)) or row.event))
+    return {
+        (state, event)
+        for source, name in meant
+        if source
+        for state in (machine.states if source == ANY_STATE else [source])
+        for event in (FAULTS if name == ANY_FAULT else [name])
+    }
+
+
+def _closest(name: str, names: Iterable[str]) -> str | None:
+    return next(iter(get_close_matches(name, names, n=1)), None)

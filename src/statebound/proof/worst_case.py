@@ -1,0 +1,235 @@
+"""The certificate: the most that any run of a proved machine can cost and do. docs/certificate.md explains each sum."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import TypeVar
+
+from statebound.machine.spec import Approval, Callback, Delay, FanIn, Machine, Model, State, Tool, Undo
+from statebound.proof.flow import Paths
+from statebound.proof.graph import (
+    backward,
+    children_of,
+    edges,
+    loop_of,
+    per_machine,
+    reach,
+    tools_below,
+    tools_of,
+    used_tools,
+)
+from statebound.values import ZERO, Json, decimal_text
+
+Amount = TypeVar("Amount", int, Decimal)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Certificate:
+    """No run passes any of these figures, its children included."""
+
+    transitions: int
+    model_calls: int
+    tokens: int
+    usd: Decimal
+    ms: int
+    tool_calls: Mapping[str, int]
+    totals: Mapping[str, Decimal]
+    binds: Mapping[str, str]
+    """What holds each figure down, by its place in `to_json`: "usd", "tool_calls.refund", "totals.refund.cents"."""
+
+    def to_json(self) -> Json:
+        return {
+            "transitions": self.transitions,
+            "model_calls": self.model_calls,
+            "tokens": self.tokens,
+            "usd": decimal_text(self.usd),
+            "seconds": _seconds(self.ms),
+            "tool_calls": dict(self.tool_calls),
+            "totals": {name: decimal_text(total) for name, total in self.totals.items()},
+        }
+
+
+@per_machine
+def worst_case(machine: Machine) -> Certificate:
+    """The certificate of a machine in which `prove` finds no problem."""
+    sums, budget = _Sums(machine), machine.budget
+    binds = {"transitions": "the longest path, with each row held to its max"}
+
+    def held(figure: str, amount: Amount, source: str, limit: str, cap: Amount | None) -> Amount:
+        if cap is None or amount < cap:
+            binds[figure] = source
+            return amount
+        binds[figure] = limit if amount == cap else f"{limit}; without it, {decimal_text(Decimal(amount))}"
+        return cap
+
+    turns = "max_turns along the longest path"
+    model_calls = held("model_calls", sums.model_calls(), turns, "budget.model_calls", budget.model_calls)
+    tokens = held("tokens", sums.tokens(), "every model call at its largest", "budget.tokens", budget.tokens)
+    usd = held("usd", sums.usd(), "every call at its dearest", "budget.usd", budget.usd)
+
+    tool_calls, totals = {}, {}
+    for name, tools in _declarations(machine).items():
+        # Each machine tests its own limit against the job's one tally, so the loosest declaration decides.
+        caps = [tool.max_calls for tool in tools if tool.max_calls is not None]
+        cap = max(caps) if tools and len(caps) == len(tools) else None
+        source = "calls per visit along the longest path" if tools else "no state calls it"
+        tool_calls[name] = held(f"tool_calls.{name}", sums.tool_calls(name), source, "max_calls", cap)
+        for argument in tools[0].max_total if tools else ():
+            if all(argument in tool.max_total for tool in tools):
+                totals[f"{name}.{argument}"] = max(ZERO, *(tool.max_total[argument] for tool in tools))
+                binds[f"totals.{name}.{argument}"] = "max_total"
+
+    waits = sums.waiting_ms(tool_calls)
+    binds["seconds"] = f"budget.seconds, plus {_seconds(waits)} of waits and undos" if waits else "budget.seconds"
+    return Certificate(
+        transitions=sums.transitions(),
+        model_calls=model_calls,
+        tokens=tokens,
+        usd=usd,
+        ms=budget.working_ms + waits,
+        tool_calls=tool_calls,
+        totals=totals,
+        binds=binds,
+    )
+
+
+def _declarations(machine: Machine) -> dict[str, list[Tool]]:
+    """Every tool name in the tree, with those of its declarations that some state calls."""
+    found: dict[str, list[Tool]] = {name: [] for member in machine.tree.values() for name in member.tools}
+    for member in machine.tree.values():
+        for tool in used_tools(member):
+            found[tool.name].append(tool)
+    return found
+
+
+class _Sums:
+    """Each figure before the job's limits: what one visit of each state can use, summed along the worst path."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._paths = Paths(machine.start, edges(machine))
+        self._tools = {name: tools_of(machine, state) for name, state in machine.states.items()}
+        self._callers: dict[str, list[State]] = {}
+        for name, tools in self._tools.items():
+            for tool in tools:
+                self._callers.setdefault(tool.name, []).append(machine.states[name])
+        self._parents = [state for state in machine.states.values() if children_of(state)]
+
+    def transitions(self) -> int:
+        return self._longest(dict.fromkeys(self._machine.states, 1) | self._children(lambda c: c.transitions, own=1))
+
+    def model_calls(self) -> int:
+        return self._longest(self._turns(lambda model: 1) | self._children(lambda child: child.model_calls))
+
+    def tokens(self) -> int:
+        own = self._turns(lambda model: model.max_input_tokens + model.max_output_tokens)
+        return self._longest(own | self._children(lambda child: child.tokens))
+
+    def usd(self) -> Decimal:
+        visits = self._turns(lambda model: _picos(model.price.dearest(model.max_input_tokens, model.max_output_tokens)))
+        visits |= self._children(lambda child: _picos(child.usd))
+        picos = self._with_calls(visits, lambda tool: _picos(tool.usd), lambda tool: 0)
+        return Decimal(f"{picos}e-12")
+
+    def tool_calls(self, name: str) -> int:
+        """With children, their own `max_calls` have been applied; this machine's has not."""
+        own = {state.name: _calls_per_visit(state) for state in self._callers.get(name, ())}
+        below = self._children(lambda child: child.tool_calls.get(name, 0))
+        cap = self._machine.tools[name].max_calls if own else None
+        if cap is None or not any(below.values()):
+            return self._longest(own | below)
+        return min(self._longest(own | below), cap + self._longest(below))
+
+    def waiting_ms(self, tool_calls: Mapping[str, int]) -> int:
+        undo_ms = sum(
+            tool_calls[name] * max((tool.timeout_ms for tool in tools if tool.undo), default=0)
+            for name, tools in _declarations(self._machine).items()
+        )
+        visits = {name: self._wait_ms(state, undo_ms) for name, state in self._machine.states.items()}
+        return self._with_calls(visits, _wait_per_call, self._expiries)
+
+    def _wait_ms(self, state: State, undo_ms: int) -> int:
+        match state:
+            case Approval() | Callback():
+                return state.timeout_ms
+            case Delay():
+                return state.for_ms if state.timeout_ms is None else min(state.for_ms, state.timeout_ms)
+            case FanIn():
+                below = tools_below(self._machine.states[state.of])
+                return state.timeout_ms + max((tool.timeout_ms for _, tool in below if tool.writes), default=0)
+            case Undo():
+                return undo_ms
+        return 0
+
+    def _expiries(self, tool: Tool) -> int:
+        """How often a wait for this tool can expire, which uses none of `max_calls`, and be followed by another."""
+        callers = {state.name for state in self._callers[tool.name]}
+        again = reach(backward(edges(self._machine)), callers)
+        return self._paths.longest(lambda e: e.source in callers and e.target in again and "timeout" in e.events)
+
+    def _with_calls(self, visits: Mapping[str, int], each: Callable[[Tool], int], extra: Callable[[Tool], int]) -> int:
+        """Add tool calls that weigh `each`, of which a tool has at most `max_calls` and `extra` more.
+
+        Charging every visit for its calls is an upper bound. So is charging each limited tool once for the whole run.
+        """
+        weights = {tool.name: each(tool) for tool in used_tools(self._machine)}
+
+        def by_visit(counts: Callable[[Tool], bool]) -> int:
+            calls = {
+                name: _dearest_visit(self._machine.states[name], [tool for tool in tools if counts(tool)], weights)
+                for name, tools in self._tools.items()
+            }
+            return self._longest({name: visits.get(name, 0) + weight for name, weight in calls.items()})
+
+        every_visit = by_visit(lambda tool: True)
+        once = sum(
+            (tool.max_calls + extra(tool)) * weights[tool.name]
+            for tool in used_tools(self._machine)
+            if tool.max_calls and weights[tool.name]
+        )
+        return min(every_visit, once + by_visit(lambda tool: tool.max_calls is None)) if once else every_visit
+
+    def _turns(self, each: Callable[[Model], int]) -> dict[str, int]:
+        weights = {alias: each(model) for alias, model in self._machine.models.items()}
+        loops = ((name, loop_of(state)) for name, state in self._machine.states.items())
+        return {name: loop.max_turns * weights[loop.model] for name, loop in loops if loop}
+
+    def _children(self, each: Callable[[Certificate], int], own: int = 0) -> dict[str, int]:
+        return {
+            state.name: own + sum(child.max * each(worst_case(child.machine)) for child in children_of(state))
+            for state in self._parents
+        }
+
+    def _longest(self, visits: Mapping[str, int]) -> int:
+        return self._paths.longest(lambda edge: visits.get(edge.source, 0)) if any(visits.values()) else 0
+
+
+def _calls_per_visit(state: State) -> int:
+    loop = loop_of(state)
+    return loop.max_tool_calls if loop else 1
+
+
+def _dearest_visit(state: State, tools: list[Tool], weights: Mapping[str, int]) -> int:
+    """Spend a visit's tool calls on the dearest tools first."""
+    left, total = _calls_per_visit(state), 0
+    for tool in sorted(tools, key=lambda tool: -weights[tool.name]):
+        calls = left if tool.max_calls is None else min(left, tool.max_calls)
+        left -= calls
+        total += calls * weights[tool.name]
+    return total
+
+
+def _wait_per_call(tool: Tool) -> int:
+    may_ask = tool.approve_when is not None and tool.approve_when.source.strip() != "false"
+    return (tool.approval_timeout_ms if may_ask else 0) + (tool.wait_ms or 0)
+
+
+def _picos(usd: Decimal) -> int:
+    """Money in its smallest unit, a millionth of a millionth of a dollar."""
+    return math.ceil(Fraction(usd) * 10**12)
+
+
+def _seconds(ms: int) -> int:
+    return -(-ms // 1000)
