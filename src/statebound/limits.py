@@ -20,3 +20,12 @@ KEPT_SIGNALS = 100
 
 CALLS_PER_REPLY = 256
 """Tool calls in one reply of a model."""
+
+REPLY_BYTES = 32 * MIB
+"""What is read of a model's reply. One that is larger than `VALUE_BYTES` already counts as cut off."""
+
+MCP_START_SECONDS = 30
+"""For an MCP server to start and list its tools."""
+
+MCP_EVENT_BYTES = 64 * MIB
+"""One message in an MCP server's HTTP stream."""

@@ -1,0 +1,114 @@
+"""OpenAI's Responses, with nothing stored at the provider.
+
+A reply's `native` is its output items in order, with the length of each text in its place and the calls left blank.
+"""
+
+from io import StringIO
+
+from statebound.kernel.messages import Call, Offer, Prompt, Reply, Request, Result, Usage
+from statebound.machine.spec import Model
+from statebound.models import wire
+from statebound.models.wire import fields_of, objects_of, text_of
+from statebound.values import Json
+
+PATH = "/responses"
+
+
+def write(model: Model, request: Request) -> dict[str, Json]:
+    items: list[Json] = []
+    for message in wire.history(request.messages):
+        match message:
+            case Result():
+                items.append({"type": "function_call_output", "call_id": message.call_id, "output": message.text})
+            case Reply():
+                items += _output_items(message)
+            case Prompt():
+                items.append({"role": "user", "content": message.text})
+    body = {
+        "model": model.name,
+        "instructions": request.system or None,
+        "input": items,
+        "max_output_tokens": model.max_output_tokens,
+        "store": False,
+        # The models before GPT-5 that do not reason have been known to refuse this.
+        "include": None if model.name.startswith(("gpt-3", "gpt-4")) else ["reasoning.encrypted_content"],
+    }
+    if request.tools:
+        body["tools"] = [_tool(offer) for offer in request.tools]
+        body["tool_choice"] = "required" if wire.can_force_call(model) else None
+    return body
+
+
+def read(body: dict[str, Json]) -> Reply | None:
+    if not isinstance(body.get("output"), list) or body.get("status") not in (None, "completed", "incomplete"):
+        return None
+    output = objects_of(body["output"])
+    # An item's id ties it to the reasoning before it, so ids go back only when that does.
+    reasoned = any(item.get("encrypted_content") for item in output)
+    texts: list[str] = []
+    calls: list[Call] = []
+    layout: list[dict[str, Json]] = []
+    for item in output:
+        kept = {key: item[key] for key in (("id", "phase") if reasoned else ("phase",)) if item.get(key)}
+        match item.get("type"):
+            case "reasoning" if item.get("encrypted_content"):
+                layout.append({key: value for key, value in item.items() if value is not None and key != "status"})
+            case "message":
+                parts = objects_of(item.get("content"))
+                texts.append("".join(text_of(part.get("text") or part.get("refusal")) for part in parts))
+                layout.append(_message(len(texts[-1])) | kept)
+            case "function_call":
+                calls.append(wire.call_of(item.get("call_id"), item.get("name"), item.get("arguments")))
+                layout.append({"type": "function_call"} | kept)
+    return Reply(
+        text="".join(texts),
+        calls=tuple(calls),
+        usage=_read_usage(fields_of(body.get("usage"))),
+        cut_off=body.get("status") == "incomplete",
+        native=layout if reasoned or any("phase" in item for item in layout) else None,
+    )
+
+
+def _tool(offer: Offer) -> Json:
+    # Left to its default, strict mode rewrites the schema so that every optional argument is required.
+    described = {"name": offer.name, "description": offer.description, "parameters": offer.parameters}
+    return {"type": "function", **described, "strict": False}
+
+
+def _message(text: str | int) -> dict[str, Json]:
+    content: Json = [{"type": "output_text", "text": text, "annotations": []}]
+    return {"type": "message", "role": "assistant", "status": "completed", "content": content}
+
+
+def _output_items(reply: Reply) -> list[Json]:
+    if reply.native is None:
+        said = [{"type": "message", "role": "assistant", "content": reply.text}] if reply.text else []
+        return [*said, *map(_function_call, reply.calls)]
+    text, calls = StringIO(reply.text, newline=""), iter(reply.calls)
+    items = []
+    for item in reply.native:
+        if item["type"] == "reasoning":
+            items.append(item)
+        elif item["type"] == "message":
+            items.append(item | _message(text.read(item["content"][0]["text"])))
+        elif call := next(calls, None):
+            items.append(item | _function_call(call))
+    while items and items[-1]["type"] == "reasoning":
+        items.pop()  # Reasoning that the cap cut short leads to nothing, and is refused.
+    return items
+
+
+def _function_call(call: Call) -> dict[str, Json]:
+    name, arguments = wire.legal_name(call), wire.legal_arguments(call)
+    return {"type": "function_call", "call_id": call.id, "name": name, "arguments": arguments}
+
+
+def _read_usage(usage: dict[str, Json]) -> Usage | None:
+    details = fields_of(usage.get("input_tokens_details"))
+    return wire.inclusive_usage_of(
+        prompt=usage.get("input_tokens"),
+        output=usage.get("output_tokens"),
+        total=usage.get("total_tokens"),
+        cache_read=details.get("cached_tokens"),
+        cache_write=details.get("cache_write_tokens"),
+    )
