@@ -29,3 +29,26 @@ MCP_START_SECONDS = 30
 
 MCP_EVENT_BYTES = 64 * MIB
 """One message in an MCP server's HTTP stream."""
+
+FILE_BYTES = 4 * MIB
+"""A machine, script or test file, both as saved and with its aliases expanded."""
+
+FILE_VALUES = 200_000
+"""Keys and values in such a file, with its aliases expanded."""
+
+NAME_CHARACTERS = 64
+
+EXPRESSION_CHARACTERS = 10_000
+
+COUNT = 10**12
+"""Any whole number in a machine."""
+
+DURATION_DAYS = 3650
+
+CHILDREN = 100_000
+"""The `max` of one `for_each`."""
+
+TREE_DEPTH = 32
+"""Levels of machines in a tree."""
+
+TREE_FILES = 1000
