@@ -1,8 +1,24 @@
 """CEL expressions, and prompts that hold them between double braces."""
 
+import re
 from collections.abc import Mapping
+from functools import cache
 
-from statebound.values import Json
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_math, ext_optional, ext_strings
+
+from statebound import limits
+from statebound.errors import InputError
+from statebound.machine import cel_text
+from statebound.machine.wording import did_you_mean, listed, shortened
+from statebound.values import Json, as_text, clean
+
+STATE_SCOPE = ("input", "output", "event")
+TOOL_SCOPE = (*STATE_SCOPE, "args")
+ITEM_SCOPE = (*STATE_SCOPE, "item")
+
+_TOO_LARGE = f"is larger than the limit of {limits.VALUE_BYTES // limits.MIB} MiB"
+_STATUS = re.compile(r"^[A-Z_]+: (ERROR: <input>:\S+ )?| \[[A-Z_]+\]$| \(in container ''\)")
 
 
 class ExpressionError(Exception):
@@ -10,17 +26,159 @@ class ExpressionError(Exception):
 
 
 class Expression:
-    source: str
+    """Compiled CEL. The same scope gives the same value, in the same order, in every process."""
+
+    def __init__(self, source: str, variables: tuple[str, ...] = STATE_SCOPE) -> None:
+        self.source = source.strip()
+        if len(self.source) > limits.EXPRESSION_CHARACTERS:
+            raise self._error(f"is longer than the limit of {limits.EXPRESSION_CHARACTERS:,} characters")
+        self._program = self._compile(variables)
+        self._uses = cel_text.uses(self.source, variables)
+
+    def __repr__(self) -> str:
+        return f"Expression({self.source!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expression) and other.source == self.source
+
+    def __hash__(self) -> int:
+        return hash(self.source)
+
+    def members(self, variable: str) -> frozenset[str]:
+        """The members of `variable` that the text names: `cents`, for `args` in `args.cents > 5`."""
+        return frozenset(self._uses[variable].members if variable in self._uses else ())
+
+    def may_give(self, kind: str) -> bool:
+        """False if the text alone shows that the value is never of this CEL type, such as `bool` or `list`."""
+        return self._program.return_type().name().lower().startswith((kind, "dyn"))
 
     def evaluate(self, scope: Mapping[str, Json]) -> Json:
-        raise NotImplementedError
+        """The value as clean JSON, with the keys of each map sorted."""
+        # CEL copies all that it is given, so it is given only what the text can reach.
+        data = {name: use.part_of(scope[name]) for name, use in self._uses.items() if name in scope}
+        try:
+            value = self._program.eval(data=data)
+            if value.type() == cel.Type.ERROR:
+                raise self._error(f"has no value: {_reason(value.value())}")
+            return clean(_unwrap(value), "its value")
+        except (RuntimeError, ValueError, OverflowError) as error:
+            raise self._error(f"has no value: {_reason(error)}") from None
+        except InputError as error:
+            raise self._error(f"cannot be used: {error}") from None
 
     def holds(self, scope: Mapping[str, Json]) -> bool:
-        raise NotImplementedError
+        value = self.evaluate(scope)
+        if not isinstance(value, bool):
+            raise self._error(f"must be true or false, and is {shortened(as_text(value))}")
+        return value
+
+    def _compile(self, variables: tuple[str, ...]) -> cel.Expression:
+        try:
+            # As written first, so that a message is about the author's own text.
+            program = _environment(variables).compile(self.source)
+            ordered = cel_text.in_order(self.source)
+            return program if ordered == self.source else _environment(variables).compile(ordered)
+        except (RuntimeError, ValueError) as error:
+            reason = _reason(error)
+        if unknown := re.match(r"undeclared reference to '(\w+)", reason):
+            mend = did_you_mean(unknown[1], variables) or f" It can see {listed(variables)}; text goes in quotes."
+            raise self._error(f"uses {unknown[1]!r}, which is not a variable or a function here.{mend}")
+        raise self._error(f"is not valid CEL: {reason}")
+
+    def _error(self, complaint: str) -> ExpressionError:
+        return ExpressionError(f"`{shortened(self.source, 120)}` {complaint}")
 
 
 class Template:
-    source: str
+    """Text with expressions between `{{` and `}}`. What an expression gives is never itself read as a template."""
+
+    def __init__(self, source: str, variables: tuple[str, ...] = STATE_SCOPE) -> None:
+        self.source = source
+        self.parts: list[str | Expression] = []
+        done = 0
+        while (opening := source.find("{{", done)) >= 0:
+            closing = cel_text.closing_braces(source, opening + 2)
+            if closing is None:
+                raise ExpressionError(
+                    f"`{shortened(source[opening:])}` has no closing }}}}. For the braces themselves, write "
+                    + "{{ '{{' }}"
+                )
+            self.parts += [source[done:opening], Expression(source[opening + 2 : closing], variables)]
+            done = closing + 2
+        self.parts.append(source[done:])
+
+    def __repr__(self) -> str:
+        return f"Template({self.source!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Template) and other.parts == self.parts
+
+    def __hash__(self) -> int:
+        return hash(tuple(self.parts))
+
+    def members(self, variable: str) -> frozenset[str]:
+        return frozenset().union(*(part.members(variable) for part in self.parts if isinstance(part, Expression)))
 
     def render(self, scope: Mapping[str, Json]) -> str:
-        raise NotImplementedError
+        """Text appears as it is, null as nothing, and any other value as JSON."""
+        pieces = []
+        room = limits.VALUE_BYTES
+        for part in self.parts:
+            value = part if isinstance(part, str) else part.evaluate(scope)
+            pieces.append("" if value is None else as_text(value))
+            room -= len(pieces[-1].encode())
+            if room < 0:
+                raise ExpressionError(f"the prompt `{shortened(self.source)}` {_TOO_LARGE}")
+        return "".join(pieces)
+
+
+@cache
+def _environment(variables: tuple[str, ...]) -> cel.Env:
+    dyn = cel.Type.DYN
+    items = cel.Type.List(dyn)
+    in_order = [
+        cel.Overload("list_in_order", items, [items], is_member=True, impl=list),
+        cel.Overload("map_in_order", items, [cel.Type.Map(dyn, dyn)], is_member=True, impl=_sorted_keys),
+    ]
+    return cel.NewEnv(
+        variables=dict.fromkeys(variables, dyn),
+        extensions=[ext_strings.ExtStrings(), ext_math.ExtMath(), ext_optional.ExtOptional()],
+        functions=[cel.FunctionDecl(cel_text.IN_ORDER, in_order)],
+    )
+
+
+def _sorted_keys(mapping: Mapping[Json, object]) -> list[Json]:
+    return sorted(mapping, key=lambda key: (type(key).__name__, key))
+
+
+def _unwrap(value: cel.Value) -> object:
+    """Copy a result piece by piece: CEL shares parts, so a small one there can be too large to hold here."""
+    room = limits.VALUE_BYTES
+
+    def copy(wrapped: cel.Value, depth: int) -> object:
+        nonlocal room
+        item = wrapped.value()
+        room -= len(item) + 1 if isinstance(item, str | bytearray) else 1
+        if room < 0:
+            raise InputError(f"its value {_TOO_LARGE}")
+        if depth > limits.NESTING:
+            raise InputError(f"its value is nested deeper than the limit of {limits.NESTING} levels")
+        if isinstance(item, list):
+            return [copy(member, depth + 1) for member in item]
+        if isinstance(item, dict):
+            room -= sum(len(key) for key in item if isinstance(key, str))
+            return {as_text(key): copy(item[key], depth + 1) for key in _sorted_keys(item)}
+        return item
+
+    return copy(value, 0)
+
+
+def _reason(error: object) -> str:
+    reason = _STATUS.sub("", str(error).partition("\n")[0])
+    if reason == "Iteration budget exceeded":
+        return "its comprehensions take more than the limit of 10,000 steps"
+    if cel_text.IN_ORDER in reason:
+        return "a comprehension needs a list or a map"
+    if reason.startswith("Unimplemented type"):
+        return "an optional value needs .orValue(...)"
+    return shortened(reason, 200)

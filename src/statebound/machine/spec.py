@@ -92,6 +92,12 @@ class Tool:
     def writes(self) -> bool:
         return self.effect != "read"
 
+    @property
+    def named_arguments(self) -> frozenset[str]:
+        """The arguments that the file's rules for this tool name, all of which the tool must have."""
+        expressions = filter(None, (self.allow_when, self.approve_when, self.key))
+        return frozenset(self.max_total).union(*(expression.members("args") for expression in expressions))
+
 
 @dataclass(frozen=True, kw_only=True)
 class State:
@@ -235,6 +241,8 @@ class Machine:
     """Where its tools and scripts are found on this computer. Not part of its meaning."""
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     """Tools that were passed to `load` in place of `call`."""
+    meaning: Json = None
+    """What `id` is a hash of. Read it through `definition.meaning`."""
     file: str | None = None
     """The file as messages name it."""
     lines: Mapping[tuple[str | int, ...], int] = field(default_factory=dict)

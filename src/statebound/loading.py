@@ -1,0 +1,110 @@
+"""From a file, a mapping or text to a machine that is proved, or to every reason why it is not."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from statebound.errors import MachineError, Problem
+from statebound.machine.assembly import Assembly
+from statebound.machine.spec import Machine
+from statebound.models.catalog import resolve
+from statebound.proof.rules import prove
+from statebound.proof.worst_case import Certificate, worst_case
+from statebound.values import Json
+
+COVERS = (
+    "The worst case covers only what passes through the runtime, "
+    "and assumes that no provider bills more than was reserved for a call."
+)
+
+# Where a broken state or row was left out, these would only echo that problem.
+_GAPS = ("unreachable-state", "unhandled-event")
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `check` found. `machine` is there whenever one could be built, but may be run only if `ok`."""
+
+    machine: Machine | None
+    problems: list[Problem]
+    warnings: list[Problem]
+    certificate: Certificate | None
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def to_json(self) -> Json:
+        return {
+            "ok": self.ok,
+            "machine": self.machine.id if self.machine else None,
+            "problems": [_problem_json(problem) for problem in self.problems],
+            "warnings": [_problem_json(warning) for warning in self.warnings],
+            "worst_case": self.certificate.to_json() if self.certificate else None,
+            "covers": COVERS,
+        }
+
+
+def load(
+    source: str | Path | Mapping[str, Any],
+    *,
+    tools: Mapping[str, Callable[..., Any]] | None = None,
+    models: Mapping[str, str] | None = None,
+) -> Machine:
+    """Read and prove a machine, from the path of its file or from a mapping. Raises `MachineError`.
+
+    `tools` gives functions in place of `call`, and `models` another `provider:name` for an alias. Both apply to every
+    machine in the tree. A mapping's tools and children are found in the working directory.
+    """
+    machine, assembly = _assemble(source, tools, models)
+    problems, _ = _prove(assembly)
+    if problems or machine is None:
+        raise MachineError(problems)
+    return machine
+
+
+def inspect(
+    source: str | Path | Mapping[str, Any],
+    *,
+    tools: Mapping[str, Callable[..., Any]] | None = None,
+    models: Mapping[str, str] | None = None,
+) -> Report:
+    """As `load`, but a bad machine is reported and not raised."""
+    return _report(*_assemble(source, tools, models))
+
+
+def inspect_text(text: str, *, children: Mapping[str, Machine]) -> Report:
+    """As `inspect`, for YAML from elsewhere. No file is read: `children` has each child, by its path as written."""
+    assembly = Assembly(resolve, supplied=children)
+    return _report(assembly.from_text(text), assembly)
+
+
+def _assemble(
+    source: str | Path | Mapping[str, Any],
+    tools: Mapping[str, Callable[..., Any]] | None,
+    models: Mapping[str, str] | None,
+) -> tuple[Machine | None, Assembly]:
+    assembly = Assembly(resolve, tools or {}, models or {})
+    return assembly.from_mapping(source) if isinstance(source, Mapping) else assembly.from_file(Path(source)), assembly
+
+
+def _prove(assembly: Assembly) -> tuple[list[Problem], list[Problem]]:
+    """The problems and the warnings of the whole tree: the root's first, and each file's from top to bottom."""
+    problems: list[Problem] = []
+    warnings: list[Problem] = []
+    for machine, findings in reversed(assembly.files):
+        disproved, doubted = prove(machine) if machine else ([], [])
+        disproved = [problem for problem in disproved if not (findings.incomplete and problem.code in _GAPS)]
+        problems += sorted([*findings.problems, *disproved], key=lambda problem: problem.line or 0)
+        warnings += doubted
+    return problems, warnings
+
+
+def _report(machine: Machine | None, assembly: Assembly) -> Report:
+    problems, warnings = _prove(assembly)
+    return Report(machine, problems, warnings, worst_case(machine) if machine and not problems else None)
+
+
+def _problem_json(problem: Problem) -> Json:
+    return {"code": problem.code, "line": problem.line, "message": problem.message, "file": problem.file}

@@ -1,0 +1,126 @@
+"""A machine and its children as JSON that is stored with runs, and from which the same machine is built again."""
+
+import posixpath
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from statebound.errors import InputError
+from statebound.machine.building import build, build_model, build_price
+from statebound.machine.expressions import ExpressionError
+from statebound.machine.spec import FanOut, Machine
+from statebound.machine.wording import shortened
+from statebound.values import Json, encode
+
+FORMAT = 1
+
+
+def meaning(machine: Machine) -> Json:
+    """What the id is a hash of: the file's keys with every default filled in, in one spelling.
+
+    Durations are seconds, money is decimal text, and a child's `machine` is its id. A `price` or a `max_input_tokens`
+    that comes from the price library is null.
+    """
+    return _copy(machine.meaning)
+
+
+def definition(machine: Machine) -> Json:
+    """All that `restore` needs. Unlike the id, it also covers what the price library said."""
+    machines = {path: _stored(member) for path, member in machine.tree.items()}
+    return _copy({"format": FORMAT, "root": machine.path, "machines": machines})
+
+
+def restore(definition: Json, *, folder: Path, functions: Mapping[str, Callable[..., Any]] | None = None) -> Machine:
+    """Build the machine again, reading no file. `folder` is that of the tree's root, even for a child's definition."""
+    built: dict[str, Machine] = {}
+
+    def machine_at(path: str) -> Machine:
+        if path not in built:
+            stored = definition["machines"][path]
+            children = {state: [machine_at(child) for child in paths] for state, paths in stored["children"].items()}
+            built[path] = _restored(stored, children, path, folder, functions or {})
+        return built[path]
+
+    try:
+        if definition["format"] != FORMAT:
+            raise InputError(f"the stored machine has format {definition['format']}. Upgrade Statebound to read it.")
+        return machine_at(definition["root"])
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        ArithmeticError,
+        RecursionError,
+        ExpressionError,
+    ) as error:
+        # An exported journal is a file like any other, and may have been cut or edited.
+        raise InputError(f"the stored machine is damaged: {shortened(repr(error), 200)}") from None
+
+
+def moved(machine: Machine, path: str) -> Machine:
+    """The same machine as the child at `path` of another tree, with its own children moved along."""
+    old, new = posixpath.dirname(machine.path), posixpath.dirname(path)
+    done: dict[str, Machine] = {}
+
+    def move(member: Machine) -> Machine:
+        if member.path not in done:
+            states = {
+                name: replace(state, children=tuple(replace(one, machine=move(one.machine)) for one in state.children))
+                for name, state in member.states.items()
+                if isinstance(state, FanOut)
+            }
+            relative = posixpath.relpath(member.path or ".", old or ".")
+            place = path if member is machine else posixpath.normpath(posixpath.join(new, relative))
+            done[member.path] = replace(member, path=place, states={**member.states, **states})
+        return done[member.path]
+
+    return move(machine)
+
+
+def _copy(value: object) -> Json:
+    return msgspec.json.decode(encode(value))
+
+
+def _stored(machine: Machine) -> Json:
+    return {
+        "meaning": machine.meaning,
+        "models": {
+            alias: {"price": model.price, "max_input_tokens": model.max_input_tokens}
+            for alias, model in machine.models.items()
+        },
+        "children": {
+            name: [child.machine.path for child in state.children]
+            for name, state in machine.states.items()
+            if isinstance(state, FanOut)
+        },
+    }
+
+
+def _restored(
+    stored: Json,
+    children: Mapping[str, list[Machine]],
+    path: str,
+    folder: Path,
+    functions: Mapping[str, Callable[..., Any]],
+) -> Machine:
+    meaning = stored["meaning"]
+    for state, machines in children.items():
+        if [child["machine"] for child in meaning["states"][state]["children"]] != [child.id for child in machines]:
+            raise ValueError(f"the children of {state} are not those that it names")
+    models = {}
+    for alias, model in meaning["models"].items():
+        frozen = stored["models"][alias]
+        price = build_price(frozen["price"]["tiers"], frozen["price"]["source"])
+        models[alias] = build_model(alias, model, price, frozen["max_input_tokens"])
+    return build(
+        meaning,
+        models=models,
+        children=children,
+        path=path,
+        folder=(folder / path).parent if path else folder,
+        functions=functions,
+    )

@@ -1,0 +1,33 @@
+"""The problems of one file, gathered so that all can be reported at once."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from statebound.errors import Problem
+from statebound.machine.wording import did_you_mean, listed, quoted, shortened
+
+Place: TypeAlias = tuple[str | int, ...]
+"""The keys and indexes that lead to a value, such as `("transitions", 3, "to")`."""
+
+# A suggestion is compared with every name, which for thousands of problems would take time in their square.
+_SUGGESTIONS = 50
+
+
+@dataclass
+class Findings:
+    file: str | None
+    lines: dict[Place, int] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    incomplete: bool = False
+    """A state or a row was too broken to keep, so the graph is not the one that the author meant."""
+
+    def add(self, code: str, at: Place, message: str) -> None:
+        line = next((self.lines[at[:end]] for end in range(len(at), -1, -1) if at[:end] in self.lines), None)
+        place = "".join(f"[{step}]" if isinstance(step, int) else f".{shortened(step)}" for step in at)
+        self.problems.append(Problem(code, line, f"{place.removeprefix('.')}: {message}" if at else message, self.file))
+
+    def unknown(self, at: Place, what: str, name: str, known: Collection[str], code: str = "unknown-name") -> None:
+        mend = did_you_mean(name, known) if len(self.problems) < _SUGGESTIONS else ""
+        mend = mend or (f" Use one of: {listed(known)}." if known else f" Define it under `{what}s`.")
+        self.add(code, at, f"there is no {what} {quoted(name)}.{mend}")
