@@ -1,11 +1,15 @@
 """What the runtime needs of a tool."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from statebound.kernel.messages import Offer
-from statebound.values import Json
+# Every module of tools imports ToolContext, also in each isolated call, so this file loads nothing else.
+if TYPE_CHECKING:
+    from statebound.kernel.messages import Offer
+    from statebound.values import Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,7 +22,7 @@ class ToolContext:
     idempotency_key: str
     run_id: str
     job: str
-    input: Json
+    input: Any
 
 
 class BadArguments(Exception):

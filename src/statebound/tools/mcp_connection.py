@@ -1,0 +1,106 @@
+"""One connection to an MCP server, from its start to its end.
+
+The SDK's contexts must be entered and left in the same task, while calls come from any run's task. So the connection
+has a task of its own.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from typing import Any, TypeAlias
+
+import anyio
+from mcp import Client, types
+
+from statebound import limits
+from statebound.values import Json
+
+Transport: TypeAlias = AbstractAsyncContextManager[Any]
+
+
+class Connection:
+    def __init__(self, transport: Callable[[], Transport]) -> None:
+        self.tools: dict[str, types.Tool] = {}
+        self.failure: BaseException | None = None
+        self.retired = False
+        self._client: Client | None = None
+        self._calls: set[asyncio.Task[Any]] = set()
+        self._settled = asyncio.Event()
+        self._stop = asyncio.Event()
+        self.task = asyncio.create_task(self._own(transport), name="statebound-mcp")
+
+    async def ready(self) -> bool:
+        await self._settled.wait()
+        return self._client is not None and not self._stop.is_set()
+
+    async def call(self, name: str, args: dict[str, Json], meta: Any) -> types.CallToolResult:
+        assert self._client
+        # The session sends a call once, where the client may send it again. When cancelled it can spend seconds on
+        # telling the server so, and the caller must not wait for that.
+        call = asyncio.create_task(self._client.session.call_tool(name, args, meta=meta))
+        self._calls.add(call)
+        call.add_done_callback(self._forget)
+        try:
+            return await asyncio.shield(call)
+        finally:
+            call.cancel()
+
+    def retire(self) -> None:
+        """Take no more calls, and end once those of other runs have their answers."""
+        self.retired = True
+        if not self._calls:
+            self._stop.set()
+
+    def close(self) -> None:
+        self._end()
+        if not self._settled.is_set():
+            self._settled.set()
+            self.task.cancel()
+
+    def _end(self) -> None:
+        self.retired = True
+        self._stop.set()
+
+    def _forget(self, call: asyncio.Task[Any]) -> None:
+        self._calls.discard(call)
+        if self.retired:
+            self.retire()
+
+    async def _own(self, transport: Callable[[], Transport]) -> None:
+        try:
+            async with (
+                asyncio.timeout(limits.MCP_START_SECONDS) as start,
+                # A result that breaks its own schema is still the result of a call that happened.
+                Client(self._watch(transport()), validate_tool_results=False, cache=None) as client,
+            ):
+                page = await client.list_tools()
+                self.tools.update((tool.name, tool) for tool in page.tools)
+                while page.next_cursor:
+                    page = await client.list_tools(cursor=page.next_cursor)
+                    self.tools.update((tool.name, tool) for tool in page.tools)
+                start.reschedule(None)
+                self._client = client
+                self._settled.set()
+                await self._stop.wait()
+        except Exception as error:
+            self.failure = error
+        finally:
+            self._end()
+            self._settled.set()
+
+    @asynccontextmanager
+    async def _watch(self, transport: Transport) -> AsyncIterator[Any]:
+        """The SDK tells nobody when an idle server dies, and a write sent after that would be in doubt for nothing."""
+
+        async def relay() -> None:
+            with sender, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
+                async for message in incoming:
+                    await sender.send(message)
+            self._end()
+
+        async with transport as (incoming, outgoing), anyio.create_task_group() as group:
+            sender, receiver = anyio.create_memory_object_stream[Any]()
+            with sender, receiver:
+                group.start_soon(relay)
+                yield receiver, outgoing
+                group.cancel_scope.cancel()

@@ -1,0 +1,174 @@
+"""The tools of an MCP server, and what each way of failing says about whether a call happened."""
+
+import asyncio
+import logging
+import shlex
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import StdioServerParameters, stdio_client, types
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
+
+from statebound import limits
+from statebound.errors import SetupError, ToolError
+from statebound.machine.spec import McpTool
+from statebound.tools.environment import executable, variables
+from statebound.tools.mcp_connection import Connection, Transport
+from statebound.tools.mistakes import Unusable, describe, suggest
+from statebound.tools.protocol import ToolContext
+from statebound.tools.results import tool_result
+from statebound.values import Json
+
+KEY_IN_META = "statebound/idempotency_key"
+
+# Without a handler, Python prints the SDK's traceback for each line of a server's output that is not a message.
+logging.getLogger("mcp").addHandler(logging.NullHandler())
+
+
+class _Unauthorized(httpx2.RequestError):
+    pass
+
+
+class McpServer:
+    """Starts connecting at once, and connects anew for the first call after a failure."""
+
+    def __init__(self, spec: McpTool, folder: Path) -> None:
+        self._url = spec.url
+        self._name = f"the MCP server {spec.url or shlex.join(spec.command)!r}"
+        self._token = _token(spec.token_env) if spec.token_env else None
+        if not spec.url:
+            command, env = executable(spec.command[0], folder), variables(spec.env)
+            self._process = StdioServerParameters(command=command, args=list(spec.command[1:]), env=env, cwd=folder)
+        self._connections = [Connection(self._transport)]
+
+    async def listing(self, name: str) -> tuple[str, dict[str, Json]]:
+        """A tool's description and parameters. Its hints are not read: only the file says what a tool may do."""
+        connection = self._connections[0]
+        if not await connection.ready():
+            raise SetupError(self._why_not(connection))
+        if name not in connection.tools:
+            raise Unusable("unknown-name", f"{self._name} has no tool {name!r}. {suggest(name, connection.tools)}")
+        tool = connection.tools[name]
+        return tool.description or "", tool.input_schema
+
+    async def call(self, name: str, writes: bool, args: dict[str, Json], context: ToolContext) -> Json:
+        try:
+            try:
+                answer = await self._send(name, args, context)
+            except SessionNotFoundError:  # The server has restarted, and turned the call away unread.
+                answer = await self._send(name, args, context)
+        except ToolError:
+            raise
+        except Exception as error:
+            raise self._reading_of(error) from None
+        text = "\n".join(map(_text, answer.content))
+        if answer.is_error:
+            # Servers report any exception this way, even one raised after the write went through.
+            raise (RuntimeError if writes else ToolError)(self._hide(text) or "the server reported an error")
+        return self._hide(tool_result(text if answer.structured_content is None else answer.structured_content))
+
+    async def close(self) -> None:
+        for connection in self._connections:
+            connection.close()
+        await asyncio.wait([connection.task for connection in self._connections])
+
+    async def _send(self, name: str, args: dict[str, Json], context: ToolContext) -> types.CallToolResult:
+        if self._connections[-1].retired:
+            self._connections = [
+                *(old for old in self._connections if not old.task.done()),
+                Connection(self._transport),
+            ]
+        connection = self._connections[-1]
+        if not await connection.ready():
+            denied = isinstance(_root(connection.failure), _Unauthorized)
+            raise ToolError(self._why_not(connection), reason="auth" if denied else "unavailable")
+        try:
+            return await connection.call(name, args, {KEY_IN_META: context.idempotency_key})
+        except BaseException as error:
+            # A process that answers with an error is alive. Anything else may be stuck, or have lost our session.
+            if self._url or type(error) is not MCPError:
+                connection.retire()
+            raise
+
+    def _reading_of(self, error: Exception) -> Exception:
+        cause = _root(error)
+        message = self._hide(f"{self._name} failed: {describe(cause or error)}")
+        if isinstance(cause, _Unauthorized):
+            return ToolError(message, reason="auth")
+        # A GET that cannot connect was resuming the answer to a call that did arrive.
+        unsent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout) and cause.request.method == "POST"
+        if unsent or isinstance(error, SessionNotFoundError):
+            return ToolError(message, reason="unavailable")
+        return RuntimeError(message)
+
+    def _why_not(self, connection: Connection) -> str:
+        cause = _root(connection.failure)
+        if isinstance(cause, TimeoutError):
+            return f"{self._name} did not list its tools within {limits.MCP_START_SECONDS} seconds."
+        if not self._url and (cause is None or isinstance(cause, ConnectionClosedError)):
+            return f"{self._name} exited as it started. Run its command in {self._process.cwd} to see why."
+        return str(self._hide(f"{self._name} cannot be used: {describe(cause) if cause else 'it hung up'}"))
+
+    def _transport(self) -> Transport:
+        # `sys.stderr` may have been replaced by something that a process cannot inherit.
+        return self._http(self._url) if self._url else stdio_client(self._process, sys.__stderr__ or sys.stderr)
+
+    @asynccontextmanager
+    async def _http(self, url: str) -> AsyncIterator[Any]:
+        async with (
+            httpx2.AsyncClient(
+                headers={"Authorization": f"Bearer {self._token}"} if self._token else None,
+                # The runtime times each call, and bounds how many there are.
+                timeout=httpx2.Timeout(None, connect=10),
+                limits=httpx2.Limits(max_connections=None),
+                event_hooks={"response": [_check_authorized]},
+            ) as client,
+            streamable_http_client(
+                url, http_client=client, keep_open_on_network_error=True, max_sse_event_size=limits.MCP_EVENT_BYTES
+            ) as streams,
+        ):
+            yield streams
+
+    def _hide(self, value: Json) -> Json:
+        """A server may quote the token back, and what it says goes to the journal and the model."""
+        if self._token and isinstance(value, str):
+            return value.replace(self._token, "[token]")
+        if self._token and isinstance(value, list):
+            return [self._hide(member) for member in value]
+        if self._token and isinstance(value, dict):
+            return {self._hide(key): self._hide(member) for key, member in value.items()}
+        return value
+
+
+def _token(variable: str) -> str:
+    token = variables([variable])[variable].strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise SetupError(f"{variable} is empty, or holds characters that a token cannot. Set it to the bearer token.")
+    return token
+
+
+async def _check_authorized(response: httpx2.Response) -> None:
+    """The SDK makes one error of all statuses, but this one says that the call was turned away."""
+    if response.status_code == 401 and response.request.method == "POST":
+        raise _Unauthorized("HTTP 401. Check the token that `token_env` names.", request=response.request)
+
+
+def _root(error: BaseException | None) -> BaseException | None:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error.__cause__ if isinstance(error, ConnectionClosedError) and error.__cause__ else error
+
+
+def _text(block: types.ContentBlock) -> str:
+    if isinstance(block, types.TextContent):
+        return block.text
+    if isinstance(block, types.EmbeddedResource) and isinstance(block.resource, types.TextResourceContents):
+        return block.resource.text
+    if isinstance(block, types.ResourceLink):
+        return str(block.uri)
+    return f"[{block.type} left out]"

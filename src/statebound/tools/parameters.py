@@ -1,0 +1,96 @@
+"""A tool's arguments as a JSON Schema describes them."""
+
+import math
+from collections.abc import Iterable
+from itertools import islice
+
+from statebound.errors import InputError
+from statebound.machine.schemas import Schema
+from statebound.machine.wording import quoted, shortened
+from statebound.tools.mistakes import Unusable, suggest
+from statebound.tools.protocol import BadArguments
+from statebound.values import Json, clean
+
+_NAMES_MORE = ("patternProperties", "unevaluatedProperties", "allOf", "anyOf", "oneOf", "if", "$ref")
+_SHOWN_FAULTS = 5
+
+
+class Parameters:
+    """An argument that a schema does not name is refused, unless the schema says that it takes others.
+
+    JSON Schema's default is to let it pass, but a tool would ignore it while it made a repeated write look new.
+    """
+
+    def __init__(self, schema: dict[str, Json]) -> None:
+        try:
+            schema = clean(schema, "the schema")
+            self._problem = Schema(schema).problem
+        except InputError as error:
+            raise Unusable("schema", f"its parameters cannot be used: {error}") from None
+        properties = schema.get("properties", {})
+        self.schema = schema
+        self.names: tuple[str, ...] = tuple(properties)
+        self.required: tuple[str, ...] = tuple(schema.get("required", ()))
+        self.defaults: dict[str, Json] = {
+            name: part["default"] for name, part in properties.items() if isinstance(part, dict) and "default" in part
+        }
+        unsaid = "properties" not in schema or any(keyword in schema for keyword in _NAMES_MORE)
+        self._takes_others = schema.get("additionalProperties", unsaid) is not False or "patternProperties" in schema
+
+    def accepts(self, name: str) -> bool:
+        return self._takes_others or name in self.names or name in self.required
+
+    def vet(self, args: dict[str, Json]) -> dict[str, Json]:
+        given = self.screen(args)
+        self.validate(given)
+        # Servers declare `default: null` for a string, and then refuse that null.
+        fitting = {
+            name: default
+            for name, default in self.defaults.items()
+            if name not in given and not self._problem({**given, name: default})
+        }
+        return clean_arguments({**given, **fitting}) if fitting else given
+
+    def screen(self, args: dict[str, Json]) -> dict[str, Json]:
+        """A clean copy of `args`, if their names and numbers are ones that the tool can be given."""
+        given = clean_arguments(args)
+        if not isinstance(given, dict):
+            raise BadArguments("The arguments must be a JSON object.")
+        for name in given:
+            if not self.accepts(name):
+                raise BadArguments(f"There is no argument {quoted(name)}. {suggest(name, self.names)}")
+        check_numbers(args)
+        return given
+
+    def validate(self, args: dict[str, Json]) -> None:
+        if problem := self._problem(args):
+            raise BadArguments(problem)
+
+
+def clean_arguments(args: object) -> dict[str, Json]:
+    try:
+        cleaned: dict[str, Json] = clean(args, "the call")
+    except InputError as error:
+        raise BadArguments(str(error)) from None
+    return cleaned
+
+
+def check_numbers(value: object, *path: str | int) -> None:
+    """`clean` turns these numbers into text, and a guard would then see something else than the tool."""
+    if isinstance(value, dict | list):
+        for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+            if not isinstance(member, str):
+                check_numbers(member, *path, key)
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise refusal([(path, "must be a finite number")])
+    elif isinstance(value, int) and not -(2**63) <= value < 2**63:
+        raise refusal([(path, "must fit in 64 bits")])
+
+
+def refusal(faults: Iterable[tuple[Iterable[str | int], str]]) -> BadArguments:
+    """The first few faults, each after the place of its argument."""
+    lines = []
+    for path, message in islice(faults, _SHOWN_FAULTS):
+        place = ".".join(map(str, path))
+        lines.append(shortened(f"{place}: {message}" if place else message, 500))
+    return BadArguments("; ".join(lines))

@@ -1,0 +1,52 @@
+"""What a function returned, as JSON."""
+
+import json
+
+from statebound import limits
+from statebound.errors import InputError
+from statebound.tools.mistakes import describe
+from statebound.values import Json, clean, clean_text
+
+# JSON spends at most six bytes on a character, so this many always fit.
+_KEPT_CHARACTERS = limits.VALUE_BYTES // 8
+
+
+def to_json(value: object, what: str) -> Json:
+    """`value` as clean JSON, or `InputError` about `what`."""
+    try:
+        try:
+            return clean(value, what)
+        except InputError as error:
+            if not isinstance(error.__context__, TypeError):
+                raise
+        # Only a foreign type gets here. Pydantic knows more of them, but has no limit on size.
+        from pydantic_core import to_jsonable_python
+
+        return clean(to_jsonable_python(value), what)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{what} is not JSON ({describe(error)})") from None
+
+
+def tool_result(value: object) -> Json:
+    """Like `to_json`, but it never fails: the call has happened, and must be recorded as such."""
+    try:
+        return to_json(value, "the result")
+    except InputError as error:
+        return clean_text(f"[The call ran, but {str(error)[:500]}. It was cut to this text.]\n{_beginning(value)}")
+
+
+def _beginning(value: object) -> str:
+    if isinstance(value, str):
+        return value[:_KEPT_CHARACTERS]
+    pieces, room = [], _KEPT_CHARACTERS
+    try:
+        for piece in json.JSONEncoder(ensure_ascii=False, default=repr).iterencode(value):
+            pieces.append(piece[:room])
+            room -= len(piece)
+            if room <= 0:
+                break
+    except Exception:
+        pieces.append("…")
+    return "".join(pieces)
