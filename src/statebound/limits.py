@@ -52,3 +52,6 @@ TREE_DEPTH = 32
 """Levels of machines in a tree."""
 
 TREE_FILES = 1000
+
+COMPREHENSION_BYTES = 256 * MIB
+"""The steps of an expression's comprehensions, times the size of the variables that they name inside the loop."""
