@@ -1,0 +1,241 @@
+"""Every difference between two machines and their children, each with its risk."""
+
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from statebound.machine.events import DONE, FAULTS, TERMINALS
+from statebound.machine.spec import Approval, Evaluate, Machine, Row
+from statebound.proof import risk
+from statebound.proof.graph import children_of, edges, events_of, forward, loop_of, reach, tools_of, used_tools
+from statebound.proof.risk import CHANGED, Rater, Rating
+from statebound.values import Json, canonical
+
+T = TypeVar("T")
+
+_SECTIONS = ("budget", "models", "tools", "states", "transitions")
+_ADDED: Rating = "low", "Added."
+_REMOVED: Rating = "low", "Removed."
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """`where` is a key of the file, such as `budget.usd`; in a child it follows the child's file and a colon."""
+
+    where: str
+    before: Json
+    after: Json
+    risk: str
+    message: str
+
+
+def changes(old: Machine, new: Machine) -> Iterator[Change]:
+    """Children are compared by the place that they hold, so that a renamed file hides nothing."""
+    pairs, seen = deque([(old, new)]), set()
+    while pairs:
+        was, now = pair = pairs.popleft()
+        if was.id == now.id or pair in seen:
+            continue
+        seen.add(pair)
+        for compare in (_heading, _models, _tools, _states, _rows, _approvals):
+            for change in compare(was, now):
+                yield change if now is new else replace(change, where=f"{now.path}: {change.where}")
+        for name in now.states:
+            for before, after in _child_pairs(was, now, name) if name in was.states else ():
+                if before and after:
+                    pairs.append((was.tree[before["machine"]], now.tree[after["machine"]]))
+
+
+def _heading(old: Machine, new: Machine) -> Iterator[Change]:
+    before, after = ({key: value for key, value in m.meaning.items() if key not in _SECTIONS} for m in (old, new))
+    yield from _keywise("", before, after, {})
+    yield from _keywise("budget.", old.meaning["budget"], new.meaning["budget"], risk.BUDGET_KEYS)
+
+
+def _models(old: Machine, new: Machine) -> Iterator[Change]:
+    for alias, before, after in _entries(old, new, "models"):
+        if not (before and after):
+            yield _whole(f"models.{alias}", before, after, _ADDED if after else _REMOVED)
+            continue
+        # A file may leave these two to the price library, so they are rated by what they came to.
+        was, now = old.models[alias], new.models[alias]
+        window = risk.limit(was.max_input_tokens, now.max_input_tokens)
+        price = risk.always(*risk.price(was.price, now.price)) if before["model"] == after["model"] else risk.MODEL
+        raters = {**risk.MODEL_KEYS, "max_input_tokens": risk.always(*window), "price": price}
+        yield from _keywise(f"models.{alias}.", before, after, raters)
+
+
+def _tools(old: Machine, new: Machine) -> Iterator[Change]:
+    for name, before, after in _entries(old, new, "tools"):
+        if before and after:
+            raters = risk.WRITE_KEYS if old.tools[name].writes and new.tools[name].writes else risk.TOOL_KEYS
+            yield from _keywise(f"tools.{name}.", before, after, raters)
+        elif after and new.tools[name].writes:
+            yield _whole(f"tools.{name}", before, after, ("medium", "A write tool is added."))
+        else:
+            yield _whole(f"tools.{name}", before, after, _ADDED if after else _REMOVED)
+
+
+def _states(old: Machine, new: Machine) -> Iterator[Change]:
+    for name, before, after in _entries(old, new, "states"):
+        was, now = old.states.get(name), new.states.get(name)
+        if was and now and was.kind == now.kind:
+            raters = dict(risk.STATE_KEYS)
+            if {tool.name for tool in tools_of(new, now) if tool.writes} - {tool.name for tool in tools_of(old, was)}:
+                raters["tools"] = raters["tool"] = risk.always("medium", "The state can call another write tool.")
+            if loop_of(was) and not loop_of(now):
+                raters["model"] = risk.always("high", "The judge is removed.")
+            yield from _keywise(f"states.{name}.", before | {"children": None}, after | {"children": None}, raters)
+            yield from _children(old, new, name)
+        elif isinstance(was, Approval | Evaluate):
+            yield _whole(f"states.{name}", before, after, ("high", "An approval or evaluation is removed."))
+        elif now and (now.writes or loop_of(now) or any(_acts(child.machine) for child in children_of(now))):
+            yield _whole(f"states.{name}", before, after, ("medium", "A state that writes or calls a model is added."))
+        else:
+            yield _whole(f"states.{name}", before, after, CHANGED if was and now else _ADDED if now else _REMOVED)
+
+
+def _children(old: Machine, new: Machine, state: str) -> Iterator[Change]:
+    where, pairs = f"states.{state}.children", _child_pairs(old, new, state)
+    for before, after in pairs:
+        if before and after:
+            yield from _keywise(f"{where}[{after['machine']}].", before, after, {"max": risk.limit})
+        elif after and any(was and was["machine"] == after["machine"] for was, _ in pairs):
+            yield _whole(where, before, after, ("high", "More children of this machine may start."))
+        elif after and _acts(new.tree[after["machine"]]):
+            yield _whole(where, before, after, ("medium", "A child that writes or calls a model is added."))
+        else:
+            yield _whole(where, before, after, _ADDED if after else _REMOVED)
+
+
+def _rows(old: Machine, new: Machine) -> Iterator[Change]:
+    pairs = _pair(
+        old.rows,
+        new.rows,
+        _content,
+        lambda row: (row.source, row.event, row.target),
+        lambda row: (row.source, row.event),
+    )
+    capped = {(row.source, row.event) for row in old.rows if row.max is not None}
+    for was, now in pairs:
+        rows = [row for row in (was, now) if row]
+        if was and now and _content(was) == _content(now):
+            continue
+        if any(row.target in TERMINALS for row in rows):
+            rating = "high", f"A row into a terminal is {'changed' if was and now else 'added' if now else 'removed'}."
+        elif was and now:
+            rating = CHANGED if was.max == now.max else risk.limit(was.max, now.max)
+        elif now and now.max is not None and (now.source, now.event) in capped:
+            rating = "high", "Another row with `max` takes this event, which raises its limit."
+        else:
+            rating = _ADDED if now else _REMOVED
+        yield _whole(
+            _row_place(rows[-1].source, rows[-1].event), was and _written(old, was), now and _written(new, now), rating
+        )
+    yield from _row_order(old, new, {was.index: now for was, now in pairs if was and now})
+
+
+def _row_order(old: Machine, new: Machine, became: Mapping[int, Row]) -> Iterator[Change]:
+    """The first row that matches wins, so order matters among the rows that can take one event in one state."""
+    kept, seen = {row.index for row in became.values()}, set()
+    for name, state in new.states.items():
+        for event in (*events_of(state), *FAULTS):
+            before = [became[row.index] for row in old.rows_for(name, event) if row.index in became]
+            both = kept.intersection(row.index for row in new.rows_for(name, event))
+            before = [row for row in before if row.index in both]
+            after = sorted(before, key=lambda row: row.index)
+            order = tuple(row.index for row in before)
+            if before != after and order not in seen:
+                seen.add(order)
+                moved = [was for was, now in zip(before, after, strict=True) if was is not now]
+                rated = "high" if any(row.target in TERMINALS for row in moved) else "low"
+                rows = [_written(new, row) for row in before], [_written(new, row) for row in after]
+                yield Change(_row_place(name, event), *rows, rated, "The rows are tried in another order.")
+
+
+def _approvals(old: Machine, new: Machine) -> Iterator[Change]:
+    """A row that goes round an approval loosens it, though the approval itself is untouched."""
+    before, after = _unapproved(old), _unapproved(new)
+    reachable = reach(forward(edges(old)), [old.start])
+    for name in after:
+        if (
+            name in reachable
+            and name not in before
+            and (name == DONE or (name in new.states and new.states[name].writes))
+        ):
+            message = "A run can now get here without an approval."
+            yield Change(f"states.{name}", "after an approval", "without an approval", "high", message)
+
+
+def _unapproved(machine: Machine) -> Mapping[str, object]:
+    """The states that a run can reach with nobody's approval."""
+    approved = {(name, state.success) for name, state in machine.states.items() if isinstance(state, Approval)}
+    return reach(forward(e for e in edges(machine) if (e.source, e.row.event) not in approved), [machine.start])
+
+
+def _keywise(
+    prefix: str, before: Mapping[str, Json], after: Mapping[str, Json], raters: Mapping[str, Rater]
+) -> Iterator[Change]:
+    for key in {**before, **after}:
+        was, now = before.get(key), after.get(key)
+        if canonical(was) != canonical(now):
+            yield Change(prefix + key, was, now, *(raters[key](was, now) if key in raters else CHANGED))
+
+
+def _entries(old: Machine, new: Machine, section: str) -> Iterator[tuple[str, Json, Json]]:
+    before, after = old.meaning[section], new.meaning[section]
+    return ((name, before.get(name), after.get(name)) for name in {**before, **after})
+
+
+def _whole(where: str, before: Json, after: Json, rating: Rating) -> Change:
+    return Change(where, before and _set_keys(before), after and _set_keys(after), *rating)
+
+
+def _set_keys(entry: Json) -> Json:
+    return {key: value for key, value in entry.items() if value is not None}
+
+
+def _written(machine: Machine, row: Row) -> Json:
+    return _set_keys(machine.meaning["transitions"][row.index])
+
+
+def _content(row: Row) -> Hashable:
+    return row.source, row.event, row.target, row.guard and row.guard.source, row.max, row.reason
+
+
+def _row_place(source: str, event: str) -> str:
+    return f"transitions[{source}, {event}]"
+
+
+def _acts(machine: Machine) -> bool:
+    return any(member.models or any(tool.writes for tool in used_tools(member)) for member in machine.tree.values())
+
+
+def _child_pairs(old: Machine, new: Machine, state: str) -> list[tuple[Json, Json]]:
+    """The entries under a state's `children`, with each `machine` as a path in place of an id."""
+    before, after = (
+        [
+            machine.meaning["states"][state]["children"][index] | {"machine": child.machine.path}
+            for index, child in enumerate(children_of(machine.states[state]))
+        ]
+        for machine in (old, new)
+    )
+    return _pair(before, after, canonical, lambda child: child["machine"], lambda child: None)
+
+
+def _pair(old: Sequence[T], new: Sequence[T], *likenesses: Callable[[T], Hashable]) -> list[tuple[T | None, T | None]]:
+    """Match the members of two lists by the first likeness, what is left by the next, and so on."""
+    pairs: list[tuple[T | None, T | None]] = []
+    for likeness in likenesses:
+        alike: dict[Hashable, deque[T]] = {}
+        for member in old:
+            alike.setdefault(likeness(member), deque()).append(member)
+        unmatched = []
+        for member in new:
+            if candidates := alike.get(likeness(member)):
+                pairs.append((candidates.popleft(), member))
+            else:
+                unmatched.append(member)
+        old, new = [member for members in alike.values() for member in members], unmatched
+    return [*pairs, *((member, None) for member in old), *((None, member) for member in new)]

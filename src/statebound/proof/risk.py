@@ -1,0 +1,125 @@
+"""How risky it is to change one key of a budget, model, tool or state. Whatever is not named here is `low`."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import astuple
+from decimal import Decimal
+from typing import Any
+
+from statebound.machine.price import Price
+from statebound.proof.implication import implies
+from statebound.values import Json
+
+RISKS = ("none", "low", "medium", "high", "forbidden")
+
+Rating = tuple[str, str]
+"""A risk, and a sentence that gives the reason. The sentence quotes nothing from the file."""
+
+Rater = Callable[[Any, Any], Rating]
+"""Rates a key by its value in the meaning of the old machine and of the new. A key that is absent is None."""
+
+CHANGED: Rating = "low", "Changed."
+
+
+def always(risk: str, reason: str) -> Rater:
+    return lambda before, after: (risk, reason)
+
+
+def limit(before: Json, after: Json) -> Rating:
+    if after is None:
+        return "high", "The limit is removed."
+    if before is None:
+        return "low", "A limit is added."
+    return ("high", "The limit is raised.") if Decimal(after) > Decimal(before) else ("low", "The limit is lowered.")
+
+
+def price(before: Price, after: Price) -> Rating:
+    if len(before.tiers) == len(after.tiers) and all(
+        new.above == old.above and all(rate >= was for rate, was in zip(astuple(new), astuple(old), strict=True))
+        for old, new in zip(before.tiers, after.tiers, strict=True)
+    ):
+        return "medium", "The model's price is changed, and no rate is lower."
+    return "high", "Calls may be counted as cheaper, so the same budget buys more of them."
+
+
+def _tool_usd(before: str, after: str) -> Rating:
+    if Decimal(after) < Decimal(before):
+        return "high", "Calls are counted as cheaper, so the same budget buys more of them."
+    return "low", "Calls are counted as dearer."
+
+
+def _totals(before: Json, after: Json) -> Rating:
+    ratings = [
+        limit(before.get(name), after.get(name)) for name in before | after if before.get(name) != after.get(name)
+    ]
+    return max(ratings, key=lambda rating: RISKS.index(rating[0]))
+
+
+def _allowance(before: str | None, after: str | None) -> Rating:
+    if implies(after or "true", before or "true"):
+        return "low", "No call is allowed that was refused before."
+    return "high", "Calls that were refused may now be allowed."
+
+
+def _approval(before: str | None, after: str | None) -> Rating:
+    if implies(before or "false", after or "false"):
+        return "low", "Every call that needed approval still does."
+    return "high", "Calls that needed approval may now run without it."
+
+
+def _effect(before: str, after: str) -> Rating:
+    if before == "read":
+        return "medium", "The tool now writes."
+    if after == "irreversible":
+        return "low", "The write is now held to be irreversible."
+    return "high", "The tool is declared milder than it was, so fewer rules hold it."
+
+
+def _checks(before: Json, after: Json) -> Rating:
+    if all(check in after for check in before):
+        return "low", "Every earlier check still stands."
+    return "high", "Work that failed a check may now pass."
+
+
+def _loosened(when: Callable[[Any, Any], bool], reason: str) -> Rater:
+    return lambda before, after: ("high", reason) if when(before, after) else CHANGED
+
+
+PROMPT = always("medium", "The prompt is changed.")
+MODEL = always("medium", "The model, or how it is called, is changed.")
+
+BUDGET_KEYS: Mapping[str, Rater] = dict.fromkeys(("usd", "seconds", "tokens", "model_calls"), limit)
+
+MODEL_KEYS: Mapping[str, Rater] = {
+    **dict.fromkeys(("model", "base_url", "api_key_env", "api", "output_cap_field", "settings"), MODEL),
+    **dict.fromkeys(("max_output_tokens", "retries"), limit),
+}
+
+TOOL_KEYS: Mapping[str, Rater] = {
+    **dict.fromkeys(("timeout", "approval_timeout", "max_calls"), limit),
+    "wait": lambda before, after: limit(before, after) if before and after else CHANGED,
+    "description": PROMPT,
+    "effect": _effect,
+    "usd": _tool_usd,
+    "max_total": _totals,
+    "allow_when": _allowance,
+    "approve_when": _approval,
+    "isolate": _loosened(lambda before, after: before is not None, "The tool may be less isolated than it was."),
+}
+
+WRITE_KEYS: Mapping[str, Rater] = {
+    **TOOL_KEYS,
+    **dict.fromkeys(("call", "mcp"), always("medium", "Another write stands behind this name.")),
+    "key": always("high", "A write that counted as a repeat may now happen again."),
+    "once_per": _loosened(lambda before, after: after == "job", "An intent may now happen once in every job."),
+    "idempotent": _loosened(lambda before, after: after, "A write whose result is unknown is now sent again."),
+    "undo": _loosened(lambda before, after: after is None, "The write can no longer be undone."),
+}
+
+STATE_KEYS: Mapping[str, Rater] = {
+    **dict.fromkeys(("timeout", "max_turns", "max_tool_calls"), limit),
+    "prompt": PROMPT,
+    "system": PROMPT,
+    "model": MODEL,
+    "checks": _checks,
+    "writes": lambda before, after: ("medium", "The state may now write.") if after else CHANGED,
+}
