@@ -1,6 +1,7 @@
 """What `check` needs to know of a model, found with no network and no SDK."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -12,19 +13,19 @@ from statebound.models.settings import refusals, surcharges
 from statebound.values import ZERO, Json
 
 _FREE = (Rates(ZERO, ZERO, ZERO, ZERO),)
+_UNSPOKEN = {("openai", "messages"), ("anthropic", "responses")}
 
 
+@dataclass(frozen=True)
 class Resolved:
-    """Each attribute is worked out when it is first read, so the price library is loaded only if it is needed."""
+    """Each answer is worked out when it is first read, so the price library is loaded only if it is needed."""
 
-    def __init__(
-        self, provider: str, name: str, base_url: str | None, settings: Mapping[str, Json], price: Price | None
-    ) -> None:
-        self._provider = provider
-        self._name = name
-        self._base_url = base_url
-        self._settings = settings
-        self._given = price
+    _provider: str
+    _name: str
+    _base_url: str | None
+    _api: str | None
+    _settings: Mapping[str, Json]
+    _given: Price | None
 
     @cached_property
     def price(self) -> Price | None:
@@ -58,6 +59,8 @@ class Resolved:
             yield "model", "unknown-name", _unknown_provider(self._provider)
         if self._provider == "openrouter" and self._name.endswith(":online"):
             yield "model", "schema", "`:online` turns on web search, whose cost has no bound: use a tool of your own"
+        if self._base_url is None and (self._provider, self._api) in _UNSPOKEN:
+            yield "api", "schema", f"{self._provider} does not speak `{self._api}`: remove `api`, or give a `base_url`"
         if self._base_url is not None and (fault := url_fault(self._base_url)):
             yield "base_url", "schema", f"base_url {fault}"
         for message in refusals(self._settings):
@@ -78,8 +81,8 @@ def resolve(
     settings: Mapping[str, Json] | None = None,
     price: Price | None = None,
 ) -> Resolved:
-    """Look up `provider:name`. A `price` from the file wins. The answer is the same for every `api`."""
-    return Resolved(provider, name, base_url, settings or {}, price)
+    """Look up `provider:name`. A `price` from the file wins."""
+    return Resolved(provider, name, base_url, api, settings or {}, price)
 
 
 def url_fault(url: str) -> str | None:

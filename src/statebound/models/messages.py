@@ -3,6 +3,7 @@
 A reply's `native` is its blocks in order, with the length of each text in its place and the calls left blank.
 """
 
+import re
 from io import StringIO
 
 from msgspec import Raw
@@ -17,6 +18,17 @@ PATH = "/v1/messages"
 
 _THINKING = ("thinking", "redacted_thinking")
 _CUT_OFF = ("max_tokens", "model_context_window_exceeded", "refusal", "schema_enforcement_failed")
+
+# From 5.1 on, Claude refuses its own thinking once older turns are trimmed, unless asked to drop it.
+_BINDS_THINKING = re.compile(r"claude-[a-z]+-(5-[1-9]\b|[6-9])")
+_DROP_STALE_THINKING = {"block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+
+
+def headers(model: Model) -> dict[str, str]:
+    betas = ["thinking-binding-controls-2026-08-01"] if _BINDS_THINKING.match(model.name) else []
+    if model.settings.get("speed") == "fast":
+        betas.append("fast-mode-2026-02-01")
+    return {"anthropic-beta": ",".join(betas)} if betas else {}
 
 
 def write(model: Model, request: Request) -> dict[str, Json]:
@@ -34,13 +46,17 @@ def write(model: Model, request: Request) -> dict[str, Json]:
     tools = [
         {"name": each.name, "description": each.description, "input_schema": each.parameters} for each in request.tools
     ]
-    return {
+    body = {
         "model": model.name,
         "max_tokens": model.max_output_tokens,
         "system": system or None,
         "messages": messages,
         "tools": tools or None,
+        **model.settings,
     }
+    if _BINDS_THINKING.match(model.name) and any(isinstance(each, Reply) and each.native for each in request.messages):
+        body["thinking"] = {"type": "adaptive", **_DROP_STALE_THINKING, **fields_of(body.get("thinking"))}
+    return body
 
 
 def read(body: dict[str, Json]) -> Reply | None:

@@ -52,7 +52,7 @@ class Listing:
 
     def price(self, settings: Mapping[str, Json]) -> Price | None:
         """The dearest rates from today on, or None if rates per token do not bound the bill."""
-        context = {key: value for key, value in settings.items() if self.covers(key, value)}
+        context = {key: settings[key] for key in ("service_tier", "speed") if self.covers(key, settings.get(key))}
         lists = [self.model.get_prices(moment, context) for moment in self._moments()]
         if _SEARCHES.search(self.model.id) or not all(map(_is_bounded, lists)):
             return None

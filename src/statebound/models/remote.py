@@ -51,10 +51,10 @@ class Remote:
         self._pools: list[Any] = []
         self._vacancies: list[Any] = []
         self._add_pool()
-        self._headers = self._header_overrides()
+        self._headers = self._header_overrides() | (messages.headers(model) if endpoint.api == "messages" else {})
 
     async def complete(self, request: Request) -> Reply:
-        fields = {**self._dialect.write(self._model, request), **self._model.settings}
+        fields = self._dialect.write(self._model, request)
         content = encode({key: value for key, value in fields.items() if value is not None})
         try:
             response, received = await self._post(content)

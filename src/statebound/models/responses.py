@@ -36,7 +36,7 @@ def write(model: Model, request: Request) -> dict[str, Json]:
     if request.tools:
         body["tools"] = [_tool(offer) for offer in request.tools]
         body["tool_choice"] = "required" if wire.can_force_call(model) else None
-    return body
+    return {**body, **model.settings}
 
 
 def read(body: dict[str, Json]) -> Reply | None:

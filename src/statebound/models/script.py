@@ -10,6 +10,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from statebound import limits
 from statebound.errors import InputError
 from statebound.kernel.messages import Call, Reply, Request, Usage
+from statebound.machine.reading import read_document, read_text
 from statebound.models import wire
 from statebound.models.protocol import ModelFailure
 from statebound.values import Json, as_text, clean, encode
@@ -77,9 +78,8 @@ class Script:
 
     @classmethod
     def read(cls, path: Path, *, max_output_tokens: int) -> Self:
-        from statebound.machine.reading import read_document
-
-        return cls(read_document(path), name=f"the script {path.name}", max_output_tokens=max_output_tokens)
+        replies = _read_lines(path) if path.suffix.lower() == ".jsonl" else read_document(path)
+        return cls(replies, name=f"the script {path.name}", max_output_tokens=max_output_tokens)
 
     async def complete(self, request: Request) -> Reply:
         item = self._pick(request)
@@ -127,6 +127,16 @@ def script_item(reply: Reply) -> dict[str, Json]:
     if reply.cut_off:
         item["cut_off"] = True
     return item | {"usage": msgspec.to_builtins(reply.usage)}
+
+
+def _read_lines(path: Path) -> list[Json]:
+    items = []
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        try:
+            items += [msgspec.json.decode(line)] if line.strip() else []
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise InputError(f"{path}:{number}: each line must be one reply as JSON ({error})") from None
+    return items
 
 
 def _parse(items: Json, where: str) -> list[_Item]:

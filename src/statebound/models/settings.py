@@ -32,7 +32,7 @@ _WHY = {key: why for why, keys in _REFUSED.items() for key in keys.split()}
 # Some servers take further request fields inside these.
 _ENVELOPES = {"extra_body", "google", "options", "generation_config"}
 
-_SECRET_NAME = re.compile(r"(.*_)?(api_?key|secret|password|authorization|headers|(access|auth|api)_token)|token|key")
+_SECRET_NAME = re.compile(r"(.*_)?(api_?key|secret|password|authorization|headers|(access|auth|api)_token)|token")
 _SECRET_TEXT = re.compile(r"(sk-|gsk_|AIza|Bearer )[\w.-]{20,}")
 
 _AT_LIST_PRICE = {

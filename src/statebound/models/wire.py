@@ -28,7 +28,8 @@ class Dialect(Protocol):
 
     PATH: str
 
-    def write(self, model: Model, request: Request) -> dict[str, Json]: ...
+    def write(self, model: Model, request: Request) -> dict[str, Json]:
+        """The body, settings included. A field that is None is not sent."""
 
     def read(self, body: dict[str, Json]) -> Reply | None:
         """None if the body is no completion."""
