@@ -12,7 +12,7 @@ from uuid import UUID
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, PlainValidator, SecretStr, field_validator, model_validator
 
 from statebound.errors import ToolError
 from statebound.tools.functions import FunctionTool
@@ -30,10 +30,24 @@ class Line(BaseModel):
     count: int = 1
 
 
+class Loose(BaseModel):
+    full_name: str = Field(alias="fullName")
+    note: str = None
+
+
 @dataclasses.dataclass
 class Address:
     city: str
     since: date | None = None
+
+
+@dataclasses.dataclass
+class Square:
+    side: int
+    area: int = dataclasses.field(init=False, default=0)
+
+    def __post_init__(self):
+        self.area = self.side**2
 
 
 def refund(order_id: str, cents: int, context: ToolContext, note: str | None = None, share: float = 1.0):
@@ -138,6 +152,9 @@ async def test_bad_arguments_are_named(bind, args, message):
         (UUID, "0" * 32, str(UUID(int=0)), UUID(int=0)),
         (Literal["a", "b"], "b", "b", "b"),
         (Annotated[int, Field(le=100), AfterValidator(lambda dollars: dollars * 100)], 5, 500, 500),
+        (Annotated[int, PlainValidator(lambda dollars: dollars * 100)], 5, 500, 500),
+        (Square, {"side": 3}, {"side": 3, "area": 9}, Square(3)),
+        (Loose, {"fullName": "Zoë"}, {"fullName": "Zoë", "note": None}, Loose(fullName="Zoë")),
     ],
 )
 async def test_guards_see_what_the_function_gets(bind, context, annotation, value, seen, got):

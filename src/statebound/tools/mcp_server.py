@@ -70,7 +70,7 @@ class McpServer:
         if answer.is_error:
             # Servers report any exception this way, even one raised after the write went through.
             raise (RuntimeError if writes else ToolError)(self._hide(text) or "the server reported an error")
-        return self._hide(tool_result(text if answer.structured_content is None else answer.structured_content))
+        return tool_result(self._hide(text if answer.structured_content is None else answer.structured_content))
 
     async def close(self) -> None:
         for connection in self._connections:

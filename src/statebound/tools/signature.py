@@ -20,8 +20,9 @@ from statebound.tools.parameters import Parameters, check_numbers, clean_argumen
 from statebound.tools.protocol import BadArguments, ToolContext
 from statebound.values import Json, canonical, encode
 
-_VALIDATORS = ("function-before", "function-after", "function-wrap")
+_VALIDATORS = ("function-before", "function-after", "function-wrap", "function-plain")
 _CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern")
+_DATA = ("default", "metadata", "expected", "members", "serialization")
 
 
 class Signature:
@@ -35,7 +36,7 @@ class Signature:
         try:
             self._adapter = self._adapt(function, source, fixed)
             schema = self._adapter.json_schema(schema_generator=_Compact)
-        except Unusable:
+        except (Unusable, MemoryError):
             raise
         except Exception as error:
             reason = describe(error).partition("\n")[0].partition(". Set `")[0]
@@ -48,10 +49,10 @@ class Signature:
                 schema["properties"][param.arg_name].setdefault("description", param.description)
         self.parameters = Parameters(schema)
         self._validate = self._adapter.validator.validate_json
-        core = self._adapter.core_schema
-        self._has_validators = _without(core, ()) != core
+        unchecked = _unchecked(self._adapter.core_schema)
+        self._has_checks = unchecked != self._adapter.core_schema
         # By default a model inside would use the validator that its class already has.
-        self._restore = SchemaValidator(_without(core, _CONSTRAINTS), _use_prebuilt=False).validate_json
+        self._restore = SchemaValidator(unchecked, _use_prebuilt=False).validate_json
 
     def _adapt(self, function: Callable[..., Any], source: object, fixed: set[str]) -> TypeAdapter[Any]:
         fields = {}
@@ -91,7 +92,7 @@ class Signature:
     def bind(self, vetted: dict[str, Json]) -> dict[str, Any]:
         """Fresh Python values that equal `vetted`."""
         text = encode(vetted)
-        if self._has_validators:
+        if self._has_checks:
             # Validators run again only if that changes nothing: one that turns dollars to cents must not do so twice.
             try:
                 values: dict[str, Any] = self._validate(text)
@@ -175,21 +176,21 @@ def _key(key: object) -> str:
     return str(next(iter(to_jsonable_python({key: None}))))
 
 
-def _without(schema: Any, constraints: tuple[str, ...]) -> Any:
-    """A pydantic core schema with neither the user's validators nor these constraints. It only builds objects."""
+def _unchecked(schema: Any) -> Any:
+    """A pydantic core schema that only builds objects: it has no constraints, and none of the user's validators."""
     if isinstance(schema, list | tuple):
-        return type(schema)(_without(part, constraints) for part in schema)
+        return type(schema)(map(_unchecked, schema))
     if not isinstance(schema, dict):
         return schema
     if not isinstance(kind := schema.get("type"), str):
-        return {name: _without(part, constraints) for name, part in schema.items()}
+        return {name: _unchecked(part) for name, part in schema.items()}
     if kind in _VALIDATORS and not _is_pydantics(schema["function"]["function"]):
-        return _without(schema["schema"], constraints) | ({"ref": schema["ref"]} if "ref" in schema else {})
-    return {
-        key: part if key in ("default", "metadata", "expected", "members") else _without(part, constraints)
-        for key, part in schema.items()
-        if key not in constraints
-    }
+        return _unchecked(schema.get("schema", {"type": "any"})) | ({"ref": schema["ref"]} if "ref" in schema else {})
+    if kind == "default" and schema.get("default", ...) is None and schema["schema"]["type"] not in ("nullable", "any"):
+        schema = schema | {"schema": {"type": "nullable", "schema": schema["schema"]}}  # As in `note: str = None`.
+    if kind == "dataclass-args" and not all(field.get("init", True) for field in schema["fields"]):
+        schema = schema | {"extra_behavior": "ignore"}  # Such a field is in the JSON, and is computed again.
+    return {key: part if key in _DATA else _unchecked(part) for key, part in schema.items() if key not in _CONSTRAINTS}
 
 
 def _is_pydantics(function: Callable[..., Any]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import importlib.util
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,13 +18,13 @@ from statebound.tools.isolated import IsolatedFunction
 from statebound.tools.mistakes import Unusable, suggest
 from statebound.tools.modules import find
 from statebound.tools.parameters import Parameters
-from statebound.tools.protocol import Toolbox, ToolContext
+from statebound.tools.protocol import BoundTool, Toolbox, ToolContext
 from statebound.values import Json, clean_text
 
 if TYPE_CHECKING:
     from statebound.tools.mcp_server import McpServer
 
-_Call = Callable[[dict[str, Json], ToolContext], Awaitable[Json]]
+_Call = Callable[[dict[str, Json], ToolContext], Coroutine[Any, Any, Json]]
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 
 
@@ -42,7 +42,7 @@ async def open_toolbox(machine: Machine, *, beside_only: bool = False) -> Toolbo
     return toolbox
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class _Bound:
     offer: Offer
     parameters: Parameters
@@ -65,7 +65,7 @@ class _Toolbox:
         self._bound: dict[str, _Bound] = {}
 
     @property
-    def tools(self) -> Mapping[str, _Bound]:
+    def tools(self) -> Mapping[str, BoundTool]:
         return self._bound
 
     async def compute(self, target: str, input: Json, output: Json) -> Json:
