@@ -18,7 +18,7 @@ COVERS = (
     "and assumes that no provider bills more than was reserved for a call."
 )
 
-# Where a broken state or row was left out, these would only echo that problem.
+# Where a broken row was left out, these would only echo that problem.
 _GAPS = ("unreachable-state", "unhandled-event")
 
 

@@ -197,7 +197,6 @@ def _drop_broken(document: Json, findings: Findings) -> None:
     rows = document["transitions"] = [
         row if row and None not in (row["from"], row["event"], row["to"]) else None for row in document["transitions"]
     ]
-    if None in rows or None in written.values() or document["start"] not in states:
-        findings.incomplete = True
+    findings.incomplete |= None in rows
     if document["start"] not in states:
-        document["start"] = next(iter(states), "")
+        document["start"] = ""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from statebound import limits
 from statebound.values import Json
@@ -39,7 +40,7 @@ class Use:
 
 
 def uses(source: str, variables: tuple[str, ...]) -> dict[str, Use]:
-    """How `source`, which is valid CEL, uses each of the variables that it mentions."""
+    """How `source` uses each of the variables that it mentions."""
     words = ["", "", *(token[0] for token in _tokens(source)), "", "", "", ""]
     found: dict[str, Use] = {}
     shadowed = set()
@@ -75,12 +76,25 @@ def in_order(source: str) -> str:
     return "".join([*pieces, source[done:]])
 
 
+def loop_bodies(source: str) -> str:
+    """The parts of `source` that a comprehension evaluates once for each item."""
+    words = [token[0] for token in _tokens(source)]
+    inside, depth = [], 0
+    for before, word in pairwise(words):
+        if depth or (word == "(" and before in _COMPREHENSIONS):
+            inside.append(word)
+            depth += {"(": 1, ")": -1}.get(word, 0)
+    return " ".join(inside)
+
+
 def closing_braces(template: str, start: int) -> int | None:
     """Where the `}}` stands that ends the expression at `start`. Braces in its strings and maps are passed over."""
     depth = 0
     for token in _TEMPLATE_TOKEN.finditer(template, start, start + 2 * limits.EXPRESSION_CHARACTERS):
         if depth <= 0 and template.startswith("}}", token.start()):
             return token.start()
+        if token[0] in ("'", '"'):
+            break
         depth += {"{": 1, "}": -1}.get(token[0], 0)
     return None
 

@@ -63,6 +63,8 @@ def restore(definition: Json, *, folder: Path, functions: Mapping[str, Callable[
 
 def moved(machine: Machine, path: str) -> Machine:
     """The same machine as the child at `path` of another tree, with its own children moved along."""
+    if machine.path == path:
+        return machine
     old, new = posixpath.dirname(machine.path), posixpath.dirname(path)
     done: dict[str, Machine] = {}
 

@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Mapping
-from functools import cache
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache, reduce
+from operator import getitem
 
-from cel_expr_python import cel
-from cel_expr_python.ext import ext_math, ext_optional, ext_strings
+import msgspec
+from cel_expr_python import cel  # type: ignore[import-untyped]
+from cel_expr_python.ext import ext_math, ext_optional, ext_strings  # type: ignore[import-untyped]
 
 from statebound import limits
 from statebound.errors import InputError
 from statebound.machine import cel_text
 from statebound.machine.wording import did_you_mean, listed, shortened
-from statebound.values import Json, as_text, clean
+from statebound.values import Json, as_text, clean, encode
 
 STATE_SCOPE = ("input", "output", "event")
 TOOL_SCOPE = (*STATE_SCOPE, "args")
@@ -19,6 +23,14 @@ ITEM_SCOPE = (*STATE_SCOPE, "item")
 
 _TOO_LARGE = f"is larger than the limit of {limits.VALUE_BYTES // limits.MIB} MiB"
 _STATUS = re.compile(r"^[A-Z_]+: (ERROR: <input>:\S+ )?| \[[A-Z_]+\]$| \(in container ''\)")
+_PLAINER = {
+    "Iteration budget exceeded": "its comprehensions reach the limit of 10,000 steps",
+    cel_text.IN_ORDER: "a comprehension needs a list or a map",
+    "Applying SELECT to non-message type": "it takes a member of null, or of something else that is not a map",
+    "Unimplemented type": "an optional value needs .orValue(...)",
+}
+
+_steps_left: ContextVar[int] = ContextVar("steps_left")
 
 
 class ExpressionError(Exception):
@@ -34,6 +46,8 @@ class Expression:
             raise self._error(f"is longer than the limit of {limits.EXPRESSION_CHARACTERS:,} characters")
         self._program = self._compile(variables)
         self._uses = cel_text.uses(self.source, variables)
+        self._uses_in_loops = cel_text.uses(cel_text.loop_bodies(self.source), variables)
+        self._path = self.source.split(".") if self._uses and re.fullmatch(r"\w+(\.\w+)*", self.source) else None
 
     def __repr__(self) -> str:
         return f"Expression({self.source!r})"
@@ -50,17 +64,14 @@ class Expression:
 
     def may_give(self, kind: str) -> bool:
         """False if the text alone shows that the value is never of this CEL type, such as `bool` or `list`."""
-        return self._program.return_type().name().lower().startswith((kind, "dyn"))
+        return str(self._program.return_type().name()).lower().startswith((kind, "dyn"))
 
     def evaluate(self, scope: Mapping[str, Json]) -> Json:
         """The value as clean JSON, with the keys of each map sorted."""
         # CEL copies all that it is given, so it is given only what the text can reach.
-        data = {name: use.part_of(scope[name]) for name, use in self._uses.items() if name in scope}
+        data = _reached(self._uses, scope)
         try:
-            value = self._program.eval(data=data)
-            if value.type() == cel.Type.ERROR:
-                raise self._error(f"has no value: {_reason(value.value())}")
-            return clean(_unwrap(value), "its value")
+            return clean(self._value(data), "its value")
         except (RuntimeError, ValueError, OverflowError) as error:
             raise self._error(f"has no value: {_reason(error)}") from None
         except InputError as error:
@@ -71,6 +82,19 @@ class Expression:
         if not isinstance(value, bool):
             raise self._error(f"must be true or false, and is {shortened(as_text(value))}")
         return value
+
+    def _value(self, data: dict[str, Json]) -> object:
+        if self._path:
+            # Most expressions only pick a value, which is many times faster without a trip through CEL.
+            with suppress(KeyError, TypeError):
+                return msgspec.to_builtins(reduce(getitem, self._path, data), order="sorted")
+        # CEL counts steps, but not that each may copy a large value.
+        repeated = len(encode(_reached(self._uses_in_loops, data)))
+        _steps_left.set(limits.COMPREHENSION_BYTES // repeated)
+        value = self._program.eval(data=data)
+        if value.type() == cel.Type.ERROR:
+            raise RuntimeError(value.value())
+        return _unwrap(value)
 
     def _compile(self, variables: tuple[str, ...]) -> cel.Expression:
         try:
@@ -99,10 +123,8 @@ class Template:
         while (opening := source.find("{{", done)) >= 0:
             closing = cel_text.closing_braces(source, opening + 2)
             if closing is None:
-                raise ExpressionError(
-                    f"`{shortened(source[opening:])}` has no closing }}}}. For the braces themselves, write "
-                    + "{{ '{{' }}"
-                )
+                mend = "For the braces themselves, write {{ '{{' }}."
+                raise ExpressionError(f"`{shortened(source[opening:])}` has no closing }}}} outside quotes. {mend}")
             self.parts += [source[done:opening], Expression(source[opening + 2 : closing], variables)]
             done = closing + 2
         self.parts.append(source[done:])
@@ -137,14 +159,26 @@ def _environment(variables: tuple[str, ...]) -> cel.Env:
     dyn = cel.Type.DYN
     items = cel.Type.List(dyn)
     in_order = [
-        cel.Overload("list_in_order", items, [items], is_member=True, impl=list),
-        cel.Overload("map_in_order", items, [cel.Type.Map(dyn, dyn)], is_member=True, impl=_sorted_keys),
+        cel.Overload("list_in_order", items, [items], is_member=True, impl=_in_order),
+        cel.Overload("map_in_order", items, [cel.Type.Map(dyn, dyn)], is_member=True, impl=_in_order),
     ]
     return cel.NewEnv(
         variables=dict.fromkeys(variables, dyn),
         extensions=[ext_strings.ExtStrings(), ext_math.ExtMath(), ext_optional.ExtOptional()],
         functions=[cel.FunctionDecl(cel_text.IN_ORDER, in_order)],
     )
+
+
+def _reached(uses: Mapping[str, cel_text.Use], scope: Mapping[str, Json]) -> dict[str, Json]:
+    return {name: use.part_of(scope[name]) for name, use in uses.items() if name in scope}
+
+
+def _in_order(items: list[Json] | dict[Json, Json]) -> list[Json]:
+    _steps_left.set(_steps_left.get() - len(items))
+    if _steps_left.get() < 0:
+        most = limits.COMPREHENSION_BYTES // limits.MIB
+        raise ValueError(f"over all their steps, its comprehensions read more than the limit of {most} MiB")
+    return _sorted_keys(items) if isinstance(items, dict) else items
 
 
 def _sorted_keys(mapping: Mapping[Json, object]) -> list[Json]:
@@ -175,10 +209,4 @@ def _unwrap(value: cel.Value) -> object:
 
 def _reason(error: object) -> str:
     reason = _STATUS.sub("", str(error).partition("\n")[0])
-    if reason == "Iteration budget exceeded":
-        return "its comprehensions take more than the limit of 10,000 steps"
-    if cel_text.IN_ORDER in reason:
-        return "a comprehension needs a list or a map"
-    if reason.startswith("Unimplemented type"):
-        return "an optional value needs .orValue(...)"
-    return shortened(reason, 200)
+    return next((plain for sign, plain in _PLAINER.items() if sign in reason), shortened(reason, 200))

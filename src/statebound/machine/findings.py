@@ -20,7 +20,7 @@ class Findings:
     lines: dict[Place, int] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     incomplete: bool = False
-    """A state or a row was too broken to keep, so the graph is not the one that the author meant."""
+    """A row or an event was too broken to keep, so the graph is not the one that the author meant."""
 
     def add(self, code: str, at: Place, message: str) -> None:
         line = next((self.lines[at[:end]] for end in range(len(at), -1, -1) if at[:end] in self.lines), None)

@@ -103,7 +103,7 @@ _MODEL = Record(
         "model": Key(
             leaves.MODEL_NAME, "A provider:name, such as openai:gpt-5-mini, or script:FILE.", missing="schema"
         ),
-        "base_url": Key(leaves.URL, "The address of the API, in place of the provider's own."),
+        "base_url": Key(leaves.TEXT, "The address of the API, in place of the provider's own."),
         "api_key_env": Key(leaves.VARIABLE, "The environment variable that holds the key."),
         "api": Key(leaves.one_of("chat", "responses", "messages"), "The protocol, in place of the provider's own."),
         "output_cap_field": Key(

@@ -43,9 +43,7 @@ def _transform(entry: Entry) -> None:
 
 def _gate(entry: Entry) -> None:
     _own_event(entry, "else", "reject")
-    if "if" not in entry.given:
-        entry.forbid("else", because="a gate with no `if` always passes")
-    elif entry.values["else"] == entry.values["emits"]:
+    if "if" in entry.given and entry.values["else"] == entry.values["emits"]:
         entry.refuse("else", "the gate would emit the same event whether `if` is true or false. Rename one.")
 
 

@@ -6,14 +6,14 @@ from typing import Any, Protocol
 
 from statebound.machine.building import build_model, build_price
 from statebound.machine.findings import Findings
-from statebound.machine.price import Price
+from statebound.machine.price import Price, Rates
 from statebound.machine.spec import Model
 from statebound.machine.wording import quoted
-from statebound.values import Json
+from statebound.values import ZERO, Json
 
 _SCRIPT = "script"
 _UNKNOWN_WINDOW = 128_000
-_FREE = dict.fromkeys(("input", "output", "cache_read", "cache_write"), "0")
+_STAND_IN = Price((Rates(ZERO, ZERO, ZERO, ZERO),), "unknown")
 
 
 class Resolved(Protocol):
@@ -55,14 +55,12 @@ def overridden(model: Json, override: str) -> Json:
 def settle(alias: str, model: Json, resolve: Resolve, findings: Findings) -> Model:
     at = ("models", alias)
     provider, _, name = model["model"].partition(":")
-    if provider == _SCRIPT and model["price"] is None:
-        model["price"] = {**_FREE, "tiers": []}
     written = build_price([model["price"], *model["price"]["tiers"]], "file") if model["price"] else None
     resolved = resolve(
         provider, name, base_url=model["base_url"], api=model["api"], settings=model["settings"], price=written
     )
     for key, code, message in resolved.problems:
-        findings.add(code, (*at, *key.split(".")), message)
+        findings.add(code, (*at, key), message)
     if resolved.price is None and not any(key == "model" for key, _, _ in resolved.problems):
         findings.add(
             "unknown-price",
@@ -70,9 +68,12 @@ def settle(alias: str, model: Json, resolve: Resolve, findings: Findings) -> Mod
             f"no price is known for {quoted(model['model'])}, so its cost cannot be bounded. Check the name, or add "
             "`price: {input: ..., output: ...}` in dollars per million tokens, with 0 for a model that is free.",
         )
-    room = _UNKNOWN_WINDOW if resolved.window is None else resolved.window - model["max_output_tokens"]
-    if model["max_input_tokens"] is None and room < 1:
+    room = model["max_input_tokens"] or _room(resolved.window, model["max_output_tokens"])
+    if room < 1:
         message = f"this leaves no room for input in a window of {resolved.window:,} tokens. Lower it."
         findings.add("schema", (*at, "max_output_tokens"), message)
-    price = resolved.price or build_price([_FREE], "file")
-    return build_model(alias, model, price, model["max_input_tokens"] or max(room, 1))
+    return build_model(alias, model, resolved.price or _STAND_IN, max(room, 1))
+
+
+def _room(window: int | None, max_output_tokens: int) -> int:
+    return _UNKNOWN_WINDOW if window is None else window - max_output_tokens

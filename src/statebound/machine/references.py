@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from statebound.machine.events import ANY_STATE, TERMINALS
 from statebound.machine.expressions import ITEM_SCOPE, TOOL_SCOPE, Expression, Template
 from statebound.machine.findings import Findings, Place
+from statebound.machine.wording import quoted
 from statebound.values import Json
 
 _EVENT_MEMBERS = ("name", "reason", "data")
@@ -42,6 +43,10 @@ def _check_state(state: Json, at: Place, document: Json, findings: Findings) -> 
             findings.unknown((*at, "tools", index), "tool", tool, document["tools"])
     if state.get("of") is not None and state["of"] not in document["states"]:
         findings.unknown((*at, "of"), "state", state["of"], document["states"])
+    elif (source := document["states"].get(state.get("of"))) and source["kind"] != "fan_out":
+        findings.add(
+            "schema", (*at, "of"), f"{quoted(state['of'])} is not a fan_out. Name the state that starts the children."
+        )
 
 
 def _expressions(document: Json) -> Iterator[tuple[Place, Expression | Template]]:

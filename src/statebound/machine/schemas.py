@@ -9,6 +9,8 @@ from statebound.errors import InputError
 from statebound.machine.wording import shortened
 from statebound.values import Json, as_text, canonical
 
+_TYPES = 'object, array, string, integer, number, boolean, "null"'
+
 _VALUE = "\0"
 """Stands for the value in the library's messages, which would otherwise quote all of it."""
 
@@ -44,7 +46,8 @@ def _validator(document: bytes) -> jsonschema_rs.Validator:
     try:
         return jsonschema_rs.validator_for(msgspec.json.decode(document), offline=True, mask=_VALUE)
     except jsonschema_rs.ValidationError as error:
-        raise InputError(f"not a valid JSON Schema: {_message(error)}") from None
+        mend = f". A type is one of: {_TYPES}." if error.instance_path[-1:] == ["type"] else ""
+        raise InputError(f"not a valid JSON Schema: {_message(error)}{mend}") from None
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         raise InputError(f"not a valid JSON Schema: {shortened(str(error), 240)}") from None
 
