@@ -11,8 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from statebound.loading import inspect, load
-from statebound.proof.worst_case import worst_case
+from statebound.loading import inspect
 from tests.proof import brute_force
 from tests.proof.machines import APPROVAL, CHECK, READ, agent, call, machine, row
 
@@ -47,32 +46,28 @@ def large_machine(size: int, reach: int) -> str:
 
 
 def speed(size: int) -> None:
-    print(f"{size:,} states and {TOOLS} tools, median of {REPEATS}, in seconds of CPU")
-    print(f"{'':12}{'read and prove':>16}{'certificate':>13}{'in all':>8}")
+    print(f"{size:,} states and {TOOLS} tools, from file to certificate, median of {REPEATS}")
     for shape, reach in SHAPES.items():
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "large.yaml")
             path.write_text(large_machine(size, reach))
             times = []
             for _ in range(REPEATS):
-                began = time.process_time()
+                began = time.perf_counter()
                 report = inspect(path)
-                proved = time.process_time()
-                assert not report.problems, report.problems
-                worst_case(report.machine)
-                ended = time.process_time()
-                times.append((proved - began, ended - proved, ended - began))
-        read, certificate, total = map(statistics.median, zip(*times, strict=True))
-        print(f"{shape:12}{read:16.2f}{certificate:13.2f}{total:8.2f}")
+                times.append(time.perf_counter() - began)
+                assert report.certificate, report.problems
+        print(f"{shape:12}{statistics.median(times):8.2f} s")
 
 
-def tightness(count: int) -> None:
+def tightness(count: int, *, in_order: bool) -> None:
     pairs = {figure: [] for figure in brute_force.FIGURES}
     for seed in range(count):
         document = brute_force.random_machine(seed)
-        for figure, certified in brute_force.certified(worst_case(load(document))).items():
-            pairs[figure].append((certified, brute_force.exact(document, figure)))
-    print(f"\n{count:,} random machines against brute force")
+        for figure, certified in brute_force.certified(inspect(document).certificate).items():
+            pairs[figure].append((certified, brute_force.exact(document, figure, in_order=in_order)))
+    rule = "must be used up before the next" if in_order else "may be passed by"
+    print(f"\n{count:,} random machines against brute force, where a row with max {rule}")
     print(f"{'':12}{'below':>8}{'equal':>8}{'above':>8}")
     for figure, found in pairs.items():
         below, equal = sum(ours < exact for ours, exact in found), sum(ours == exact for ours, exact in found)
@@ -87,4 +82,5 @@ if __name__ == "__main__":
     parser.add_argument("--machines", type=int, default=600)
     options = parser.parse_args()
     speed(options.states)
-    tightness(options.machines)
+    tightness(options.machines, in_order=False)
+    tightness(options.machines, in_order=True)

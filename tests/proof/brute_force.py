@@ -1,6 +1,6 @@
 """Seeded random machines, and their exact worst case, found by trying every run.
 
-Nothing here uses the proof: it reads the file's own keys, and obeys the order of rows as the kernel does.
+Nothing here uses the proof: it reads the file's own keys.
 """
 
 import random
@@ -55,7 +55,11 @@ def random_machine(seed):
     return machine(states, *rows, tools=tools)
 
 
-def exact(document, figure):
+def exact(document, figure, *, in_order):
+    """`in_order` is how the kernel goes: a row with `max` and no guard fires until it is used up.
+
+    Without it a run may pass such a row by, as the proof supposes.
+    """
     states, rows, tools = document["states"], document["transitions"], document["tools"]
     per_turn = {"model_calls": 1, "tokens": 2100, "usd": Decimal("0.003")}.get(figure, 0)
 
@@ -78,7 +82,7 @@ def exact(document, figure):
             takes = each["event"] == event or (each["event"] == "fault" and event in FAULTS)
             if here and takes and fired.count(index) != each.get("max"):
                 yield each["to"], tuple(sorted((*fired, index))) if "max" in each else fired
-                if "guard" not in each:
+                if "guard" not in each and (in_order or "max" not in each):
                     return
 
     @cache

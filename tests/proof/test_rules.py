@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import pytest
 
 from statebound.errors import MachineError
 from statebound.loading import load
-from statebound.proof.rules import edges, events_of, prove
+from statebound.proof.rules import RULES, edges, events_of, prove
+from statebound.proof.warnings import WARNINGS
 from tests.proof.machines import (
     APPROVAL,
     CHECK,
@@ -205,6 +208,7 @@ def test_unknown_tools_and_models_hide_no_other_problem():
         (judged(CHECK, budget={"usd": "0.002"}), ["budget-too-small"]),
         (judged(CHECK, budget={"usd": "0.0025"}), []),
         (judged(CHECK, budget={"usd": 1, "tokens": 1000}), ["budget-too-small"]),
+        (judged(CHECK, models={"worker": MODEL | {"max_input_tokens": 1000}}), ["budget-too-small"]),
         (one_call(READ | {"usd": 2}, budget={"usd": 1}), ["budget-too-small"]),
     ],
 )
@@ -236,3 +240,8 @@ def test_a_fan_in_is_of_a_fan_out(tmp_path):
     root = parent("leaf.yaml")
     root["states"]["back"]["of"] = "back"
     assert codes(save(tmp_path, root=root, leaf=judged())) == ["schema"]
+
+
+def test_every_code_is_explained():
+    page = (Path(__file__).parents[2] / "docs/reference/problems.md").read_text(encoding="utf-8")
+    assert [code for code in RULES | WARNINGS if f"\n### {code}\n" not in page] == []

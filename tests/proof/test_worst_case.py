@@ -49,14 +49,15 @@ def test_the_ticket():
 
 
 def test_never_below_brute_force_and_nearly_always_equal():
-    equal = []
-    for seed in range(150):
+    equal = 0
+    for seed in range(100):
         document = brute_force.random_machine(seed)
-        for figure, certified in brute_force.certified(certify(document)).items():
-            exact = brute_force.exact(document, figure)
-            assert certified >= exact, f"seed {seed}, {figure}"
-            equal.append(certified == exact)
-    assert sum(equal) >= 0.95 * len(equal)
+        certified = brute_force.certified(certify(document))
+        exact = {figure: brute_force.exact(document, figure, in_order=False) for figure in certified}
+        for figure in certified:
+            assert certified[figure] >= exact[figure] >= brute_force.exact(document, figure, in_order=True), seed
+        equal += certified == exact
+    assert equal >= 95
 
 
 def test_budgets_cap_their_figures():

@@ -28,6 +28,8 @@ from statebound.proof.warnings import WARNINGS
 
 __all__ = ["Edge", "edges", "events_of", "prove"]
 
+_MOST_GUESSES = 20
+
 
 def prove(machine: Machine) -> tuple[list[Problem], list[Problem]]:
     """The problems and the warnings of one machine. Each of its children needs a call of its own."""
@@ -94,6 +96,8 @@ def unbounded_cycle(machine: Machine) -> Iterator[Finding]:
 
 def unhandled_event(machine: Machine) -> Iterator[Finding]:
     """Whatever happens in a state, some row is sure to fire."""
+    if _too_misspelt(machine):
+        return
     handled = {(edge.source, event) for edge in edges(machine) if always_fires(edge.row) for event in edge.events}
     handled |= _meant_to_be_handled(machine)
     tried = {(edge.source, event) for edge in edges(machine) for event in edge.events}
@@ -129,7 +133,7 @@ def terminal_exit(machine: Machine) -> Iterator[Finding]:
 
 def unreachable_state(machine: Machine) -> Iterator[Finding]:
     """Every state can be reached from the start."""
-    if machine.start not in machine.states and machine.start not in TERMINALS:
+    if machine.start not in machine.states or _too_misspelt(machine):
         return
     broken = [*_rows_from_unknown_states(machine), *(row for row, _ in _rows_with_unknown_events(machine))]
     misspelt = {row.target for row in machine.rows} - {*machine.states, *TERMINALS}
@@ -217,6 +221,12 @@ def _rows_from_unknown_states(machine: Machine) -> list[Row]:
     return [
         row for row in machine.rows if row.source not in machine.states and row.source not in (ANY_STATE, *TERMINALS)
     ]
+
+
+def _too_misspelt(machine: Machine) -> bool:
+    """Each guess at a name looks at every state, and with this many the gaps in the table would mean nothing."""
+    known = {*machine.states, *TERMINALS, ANY_STATE}
+    return sum(row.source not in known or row.target not in known for row in machine.rows) > _MOST_GUESSES
 
 
 def _meant_to_be_handled(machine: Machine) -> set[tuple[str, str]]:

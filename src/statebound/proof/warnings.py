@@ -9,7 +9,7 @@ from statebound.proof.findings import Finding, always_asks, show, unchecked_path
 from statebound.proof.graph import children_of, edges, forward, loop_of, reach, tools_of, trail, used_tools
 from statebound.values import decimal_text
 
-_SMALLEST_REQUEST = 1024
+HIDDEN_TOKENS = 1024
 """A call reserves this many input tokens on top of the bytes of its request."""
 
 
@@ -58,6 +58,13 @@ def no_undo(machine: Machine) -> Iterator[Finding]:
 def budget_too_small(machine: Machine) -> Iterator[Finding]:
     """A call that does not fit the budget is never made."""
     budget = machine.budget
+    for alias, model in machine.models.items():
+        if model.max_input_tokens <= HIDDEN_TOKENS:
+            yield (
+                ("models", alias, "max_input_tokens"),
+                f"{alias!r} can never be called: a request counts as its bytes and {HIDDEN_TOKENS:,} tokens more. "
+                "Raise `max_input_tokens`.",
+            )
     for name, state in machine.states.items():
         below = {member.path: member for child in children_of(state) for member in child.machine.tree.values()}
         places = [(machine, state), *((member, inner) for member in below.values() for inner in member.states.values())]
@@ -76,7 +83,7 @@ def _reservations(machine: Machine, state: State) -> Iterator[tuple[str, str, De
     """The least that each call of a state takes: who is called, of which budget, how much, and what sets that."""
     loop = loop_of(state)
     if loop and (model := machine.models.get(loop.model)):
-        size = min(_SMALLEST_REQUEST, model.max_input_tokens), model.max_output_tokens
+        size = HIDDEN_TOKENS, model.max_output_tokens
         yield model.alias, "usd", model.price.dearest(*size), "the model's `max_output_tokens`"
         yield model.alias, "tokens", sum(size), "the model's `max_output_tokens`"
     for tool in tools_of(machine, state):

@@ -118,14 +118,16 @@ class _Sums:
         self._parents = [state for state in machine.states.values() if children_of(state)]
 
     def transitions(self) -> int:
-        return self._longest(dict.fromkeys(self._machine.states, 1) | self._children(lambda c: c.transitions, own=1))
+        return self._paths.heaviest(
+            dict.fromkeys(self._machine.states, 1) | self._children(lambda c: c.transitions, own=1)
+        )
 
     def model_calls(self) -> int:
-        return self._longest(self._turns(lambda model: 1) | self._children(lambda child: child.model_calls))
+        return self._paths.heaviest(self._turns(lambda model: 1) | self._children(lambda child: child.model_calls))
 
     def tokens(self) -> int:
         own = self._turns(lambda model: model.max_input_tokens + model.max_output_tokens)
-        return self._longest(own | self._children(lambda child: child.tokens))
+        return self._paths.heaviest(own | self._children(lambda child: child.tokens))
 
     def usd(self) -> Decimal:
         visits = self._turns(lambda model: _picos(model.price.dearest(model.max_input_tokens, model.max_output_tokens)))
@@ -139,8 +141,8 @@ class _Sums:
         below = self._children(lambda child: child.tool_calls.get(name, 0))
         cap = self._machine.tools[name].max_calls if own else None
         if cap is None or not any(below.values()):
-            return self._longest(own | below)
-        return min(self._longest(own | below), cap + self._longest(below))
+            return self._paths.heaviest(own | below)
+        return min(self._paths.heaviest(own | below), cap + self._paths.heaviest(below))
 
     def waiting_ms(self, tool_calls: Mapping[str, int]) -> int:
         undo_ms = sum(
@@ -172,24 +174,23 @@ class _Sums:
     def _with_calls(self, visits: Mapping[str, int], each: Callable[[Tool], int], extra: Callable[[Tool], int]) -> int:
         """Add tool calls that weigh `each`, of which a tool has at most `max_calls` and `extra` more.
 
-        Charging every visit for its calls is an upper bound. So is charging each limited tool once for the whole run.
+        A limited tool can be charged any `share` of its weight at each visit, and the rest once for all its calls.
+        Every share gives an upper bound. Three are tried: all, none, and the weight of a call that it would displace.
         """
-        weights = {tool.name: each(tool) for tool in used_tools(self._machine)}
+        tools = used_tools(self._machine)
+        weights = {tool.name: each(tool) for tool in tools}
+        most = {tool.name: tool.max_calls + extra(tool) for tool in tools if tool.max_calls and weights[tool.name]}
 
-        def by_visit(counts: Callable[[Tool], bool]) -> int:
-            calls = {
-                name: _dearest_visit(self._machine.states[name], [tool for tool in tools if counts(tool)], weights)
-                for name, tools in self._tools.items()
+        def bound(share: int) -> int:
+            charged = weights | {name: min(weights[name], share) for name in most}
+            by_visit = {
+                name: visits.get(name, 0) + _dearest_visit(state, self._tools[name], charged)
+                for name, state in self._machine.states.items()
             }
-            return self._longest({name: visits.get(name, 0) + weight for name, weight in calls.items()})
+            return self._paths.heaviest(by_visit) + sum(most[name] * (weights[name] - charged[name]) for name in most)
 
-        every_visit = by_visit(lambda tool: True)
-        once = sum(
-            (tool.max_calls + extra(tool)) * weights[tool.name]
-            for tool in used_tools(self._machine)
-            if tool.max_calls and weights[tool.name]
-        )
-        return min(every_visit, once + by_visit(lambda tool: tool.max_calls is None)) if once else every_visit
+        displaced = max((weight for name, weight in weights.items() if name not in most), default=0)
+        return min(map(bound, {0, displaced, max(weights.values())})) if most else bound(0)
 
     def _turns(self, each: Callable[[Model], int]) -> dict[str, int]:
         weights = {alias: each(model) for alias, model in self._machine.models.items()}
@@ -201,9 +202,6 @@ class _Sums:
             state.name: own + sum(child.max * each(worst_case(child.machine)) for child in children_of(state))
             for state in self._parents
         }
-
-    def _longest(self, visits: Mapping[str, int]) -> int:
-        return self._paths.longest(lambda edge: visits.get(edge.source, 0)) if any(visits.values()) else 0
 
 
 def _calls_per_visit(state: State) -> int:
