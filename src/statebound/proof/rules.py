@@ -55,9 +55,6 @@ def unknown_event(machine: Machine) -> Iterator[Finding]:
 
 def stray_fan_out(machine: Machine) -> Iterator[Finding]:
     """Children are always waited for, by the `fan_in` of their `fan_out`."""
-    for name, state in machine.states.items():
-        if isinstance(state, FanIn) and (of := machine.states.get(state.of)) and not isinstance(of, FanOut):
-            yield ("states", name, "of"), f"{state.of!r} starts no children. Name a `fan_out` state."
     for edge in edges(machine):
         state, target = machine.states[edge.source], machine.states.get(edge.target)
         if not isinstance(state, FanOut) or state.success not in edge.events:
