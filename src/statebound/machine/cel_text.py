@@ -9,7 +9,7 @@ from statebound import limits
 from statebound.values import Json
 
 IN_ORDER = "_in_order_"
-"""A method that gives a list as it is, and a map's keys sorted."""
+"""A method that gives a list as it is, and a map's keys sorted, once it has held their size to the limits."""
 
 _STRING = "|".join(
     [rf"[bB]?[rR]{quote}(?s:.*?){quote}" for quote in ('"""', "'''")]
@@ -70,7 +70,10 @@ def in_order(source: str) -> str:
         elif token[0] == "(":
             method = tokens[at - 1][0] if at >= 3 and tokens[at - 2][0] == "." else ""
             calls.append(method)
-            if method in _COMPREHENSIONS and not (tokens[at - 3][0] == ")" and just_closed in _GIVE_LISTS):
+            # What `map` or `filter` gives is in order already. Another `map` could multiply it, so it is measured.
+            if method == "map" or (
+                method in _COMPREHENSIONS and not (tokens[at - 3][0] == ")" and just_closed in _GIVE_LISTS)
+            ):
                 pieces += [source[done : tokens[at - 2].start()], f".{IN_ORDER}()"]
                 done = tokens[at - 2].start()
     return "".join([*pieces, source[done:]])

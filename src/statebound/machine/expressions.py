@@ -25,6 +25,7 @@ _TOO_LARGE = f"is larger than the limit of {limits.VALUE_BYTES // limits.MIB} Mi
 _STATUS = re.compile(r"^[A-Z_]+: (ERROR: <input>:\S+ )?| \[[A-Z_]+\]$| \(in container ''\)")
 _PLAINER = {
     "Iteration budget exceeded": "its comprehensions reach the limit of 10,000 steps",
+    "Non-CEL value type": "a list of times cannot be gone through here; call timestamp() inside the comprehension",
     cel_text.IN_ORDER: "a comprehension needs a list or a map",
     "Applying SELECT to non-message type": "it takes a member of null, or of something else that is not a map",
     "Unimplemented type": "an optional value needs .orValue(...)",
@@ -174,6 +175,8 @@ def _reached(uses: Mapping[str, cel_text.Use], scope: Mapping[str, Json]) -> dic
 
 
 def _in_order(items: list[Json] | dict[Json, Json]) -> list[Json]:
+    if isinstance(items, list) and len(encode(items)) > limits.VALUE_BYTES:
+        raise ValueError(f"a list in it {_TOO_LARGE}")
     _steps_left.set(_steps_left.get() - len(items))
     if _steps_left.get() < 0:
         most = limits.COMPREHENSION_BYTES // limits.MIB

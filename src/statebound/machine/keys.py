@@ -176,7 +176,7 @@ _TOOL = Record(
 _ROW = Record(
     {
         "from": Key(leaves.TEXT, 'A state, or "*" for every state but the target.', missing="schema"),
-        "event": Key(leaves.TEXT, "An event of that state, or `fault` for every fault.", missing="schema"),
+        "event": Key(leaves.NAME, "An event of that state, or `fault` for every fault.", missing="schema"),
         "to": Key(leaves.TEXT, "A state, or done, escalate or abort.", missing="schema"),
         "guard": Key(leaves.CONDITION, "CEL that must hold for the row to match.", reads_null=True),
         "max": Key(leaves.count(1), "The most times that the row may fire in a run."),

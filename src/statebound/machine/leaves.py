@@ -50,7 +50,8 @@ def count(least: int, most: int = limits.COUNT) -> Leaf:
     def parse(value: Json) -> int:
         whole = type(value) is int or (isinstance(value, float) and value.is_integer())
         if not whole or not least <= value <= most:
-            raise InputError(f"expected a whole number from {least} to {most:,}, not {described(value)}.")
+            mend = " Write only its digits, with no quotes." if isinstance(value, str) else ""
+            raise InputError(f"expected a whole number from {least} to {most:,}, not {described(value)}.{mend}")
         return int(value)
 
     return Leaf(parse, {"type": "integer", "minimum": least, "maximum": most}, stand_in=1)

@@ -101,6 +101,8 @@ def _malformed(error: MarkedYAMLError, text: str, file: str | None) -> MachineEr
         mark = error.context_mark
     if "'\\t'" in problem:
         mend = "Indent with spaces, not tabs."
+    elif odd := re.search(r"(?m)(^ *|:)\xa0", text):
+        return _refusal(file, text.count("\n", 0, odd.end()) + 1, "this line has a no-break space. Type a plain one.")
     elif "alias" in (error.context or ""):
         mend = 'Put a star in quotes: "*".'
     elif "escape" in problem:
@@ -193,8 +195,7 @@ class _Composer:
         return merged | own
 
     def _key(self, event: Any, at: Place) -> str:
-        key = self._node(event, at)
-        if isinstance(key, dict | list):
+        if isinstance(event, events.CollectionStartEvent) or isinstance(key := self._node(event, at), dict | list):
             raise self._refusal(event, "a key must be text. Put quotes around a value that starts with `{{`.")
         return _text(event.value) if isinstance(event, events.ScalarEvent) else str(key)
 

@@ -44,9 +44,7 @@ def _check_state(state: Json, at: Place, document: Json, findings: Findings) -> 
     if state.get("of") is not None and state["of"] not in document["states"]:
         findings.unknown((*at, "of"), "state", state["of"], document["states"])
     elif (source := document["states"].get(state.get("of"))) and source["kind"] != "fan_out":
-        findings.add(
-            "schema", (*at, "of"), f"{quoted(state['of'])} is not a fan_out. Name the state that starts the children."
-        )
+        findings.add("schema", (*at, "of"), f"{quoted(state['of'])} starts no children. Name a `fan_out` state.")
 
 
 def _expressions(document: Json) -> Iterator[tuple[Place, Expression | Template]]:
