@@ -37,6 +37,18 @@ class InputError(StateboundError):
     """A value or a file, other than a machine, is malformed or past a limit."""
 
 
+class BatchError(InputError):
+    """The batch was refused whole, because of the item at this index."""
+
+    def __init__(self, item: int, cause: str) -> None:
+        super().__init__(item, cause)
+        self.item = item
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"item {self.item} of the batch: {self.cause}"
+
+
 class SetupError(StateboundError):
     """Something that a run needs is missing here: a key, an extra, a server."""
 

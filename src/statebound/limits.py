@@ -55,3 +55,11 @@ TREE_FILES = 1000
 
 COMPREHENSION_BYTES = 256 * MIB
 """The steps of an expression's comprehensions, times the size of the variables that they name inside the loop."""
+
+REMARK_CHARACTERS = 10_000
+"""A comment on an answer or an operation, or the name of who gave it."""
+
+BATCH_RUNS = 100_000
+"""Runs in one batch, which is one transaction."""
+
+LISTED_RUNS = 100_000

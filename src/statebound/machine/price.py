@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from decimal import Decimal
 
+HIDDEN_TOKENS = 1024
+"""What a provider may add to a request by itself, such as its instructions for using tools."""
+
 _MILLION = 1_000_000
 
 

@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from statebound.machine.events import DONE
+from statebound.machine.price import HIDDEN_TOKENS
 from statebound.machine.spec import Agent, Evaluate, Machine, State
 from statebound.proof.findings import Finding, always_asks, show, unchecked_paths
 from statebound.proof.graph import children_of, edges, forward, loop_of, reach, tools_of, trail, used_tools
 from statebound.values import decimal_text
-
-HIDDEN_TOKENS = 1024
-"""A call reserves this many input tokens on top of the bytes of its request."""
 
 
 def self_grading(machine: Machine) -> Iterator[Finding]:

@@ -1,0 +1,255 @@
+"""Replay an exported journal through the kernel, and name the first entry that does not hold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from statebound.errors import InputError, StateboundError
+from statebound.kernel import chain, children, engine
+from statebound.kernel import entries as e
+from statebound.kernel.state import RunState
+from statebound.kernel.step import Moment
+from statebound.machine.definition import restore
+from statebound.machine.spec import Loop, Machine, Tool
+from statebound.proof.rules import prove
+from statebound.proof.worst_case import worst_case
+from statebound.values import ZERO, Json, decimal_text, encode
+
+_Kind = TypeVar("_Kind", bound=e.Entry)
+
+
+@dataclass(frozen=True)
+class Audit:
+    """`entries` counts those that held. If not `ok`, number `entry` of the run `run` is the first that did not."""
+
+    ok: bool
+    run: str
+    entries: int
+    entry: int | None = None
+    problem: str | None = None
+
+    def to_json(self) -> dict[str, Json]:
+        return dict(vars(self))
+
+
+class _Journal(msgspec.Struct):
+    run: dict[str, Json]
+    head: str
+    entries: list[Json]
+    children: list["_Journal"]
+
+
+class _Export(_Journal):
+    format: int
+    definition: Json
+    record: list[dict[str, Json]]
+
+
+class _Unsound(Exception):
+    def __init__(self, run: str, seq: int, problem: str) -> None:
+        self.run, self.seq, self.problem = run, seq, problem
+
+
+def audit(exported: Json) -> Audit:
+    """Raises `InputError` if this is not an export at all."""
+    try:
+        export = msgspec.convert(exported, _Export)
+    except msgspec.ValidationError as error:
+        raise InputError(f"this is not what `statebound journal --json` prints: {error}") from None
+    if export.format > chain.FORMAT:
+        raise InputError(f"this journal has format {export.format}. Upgrade Statebound to audit it")
+    auditor = _Auditor(export)
+    try:
+        run = auditor.replay(export)
+    except _Unsound as unsound:
+        return Audit(False, unsound.run, auditor.held, unsound.seq, unsound.problem)
+    return Audit(True, run.id, auditor.held)
+
+
+class _Auditor:
+    def __init__(self, export: _Export) -> None:
+        self.held = 0
+        self._export = export
+        self._digest = chain.digest(export.definition)
+        self._root: Machine | None = None
+        self._not_landed = [note.get("write") for note in export.record if note.get("landed") is False]
+
+    def replay(self, journal: _Journal) -> RunState:
+        tape = _Tape(journal)
+        created = tape.peek()
+        if not isinstance(created, e.Created):
+            raise tape.unsound("a journal must begin with the run's creation")
+        run = RunState(self._machine(created, tape), created)
+        try:
+            while (fact := tape.peek()) is not None:
+                if fact.at < run.at:
+                    raise tape.unsound("it is dated before the entry that it follows")
+                tape.start_step()
+                try:
+                    engine.step(run, fact, tape)
+                except StateboundError as error:
+                    raise tape.unsound(str(error)) from None
+                except (AssertionError, LookupError, ArithmeticError, TypeError):
+                    raise tape.unsound("the run cannot have been given this") from None
+                if excess := next(self._excesses(run), None):
+                    raise tape.unsound(excess, tape.charged)
+        finally:
+            self.held += tape.position
+        _check_summary(run, journal, tape)
+        self._check_children(run, journal, tape)
+        return run
+
+    def _machine(self, created: e.Created, tape: "_Tape") -> Machine:
+        if created.definition != self._digest:
+            raise tape.unsound("the machine's definition is not the one that the run began with")
+        if self._root is None:
+            self._root = restore(self._export.definition, folder=Path())
+            if any(prove(machine)[0] for machine in self._root.tree.values()):
+                raise tape.unsound("the machine does not pass check")
+        machine = self._root.tree.get(created.path)
+        if machine is None or machine.id != created.machine:
+            raise tape.unsound(f"the definition is not that of {created.machine}")
+        return machine
+
+    def _excesses(self, run: RunState) -> Iterator[str]:
+        most = worst_case(run.machine)
+        figures: list[tuple[str, int | Decimal, int | Decimal]] = [
+            ("transitions", run.transitions, most.transitions),
+            ("model_calls", run.spent.model_calls, most.model_calls),
+            ("tokens", run.spent.tokens, most.tokens),
+            ("usd", run.spent.usd, min(most.usd, (run.ceiling or run.created.wanted).usd)),
+            ("milliseconds", run.certified_ms, most.ms),
+            *((f"calls of {tool}", calls, most.tool_calls[tool]) for tool, calls in run.tool_calls.items()),
+            *((name, self._total(run, name), most.totals[name]) for name in run.totals if name in most.totals),
+        ]
+        cause = ", because a provider billed more than was reserved" if run.overrun else ""
+        for name, used, limit in figures:
+            if used > limit:
+                yield f"{name} reached {decimal_text(Decimal(used))}, past {decimal_text(Decimal(limit))}{cause}"
+
+    def _total(self, run: RunState, name: str) -> Decimal:
+        """Less the writes in doubt that an operator has since found not to have happened."""
+        tool, _, argument = name.partition(".")
+        repaired = (run.writes[key] for key in self._not_landed if isinstance(key, str) and key in run.writes)
+        amounts = (write.args.get(argument, 0) for write in repaired if write.tool == tool)
+        return run.totals[name] - sum((Decimal(str(amount)) for amount in amounts), ZERO)
+
+    def _check_children(self, parent: RunState, journal: _Journal, tape: "_Tape") -> None:
+        replayed = {child.id: child for child in map(self.replay, journal.children)}
+        for seq, spawn in tape.spawns:
+            child = replayed.pop(spawn.run, None)
+            if child is None:
+                raise _Unsound(parent.id, seq, f"the journal of its child {spawn.run} is missing")
+            if (child.created.path, child.created.input) != (spawn.path, spawn.input):
+                raise _Unsound(child.id, 1, "this is not the child that its parent spawned")
+            if spawn.run in tape.reports:
+                seq, report = tape.reports[spawn.run]
+                if child.ended is None or report != children.report(child):
+                    raise _Unsound(parent.id, seq, f"this is not how its child {child.id} ended")
+            elif spawn.run not in parent.children:
+                raise _Unsound(parent.id, seq, f"its child {child.id} was left out of the join")
+        for stranger in replayed:
+            raise _Unsound(stranger, 1, f"{parent.id} never spawned this run")
+
+
+def _check_summary(run: RunState, journal: _Journal, tape: "_Tape") -> None:
+    if tape.head.hex() != journal.head:
+        raise tape.unsound("the journal does not end where the run's own record says: entries are missing")
+    for name, value in summary(run).items():
+        if journal.run.get(name) != value:
+            raise tape.unsound(f"the run's {name} is not what its entries give, {value}", tape.position)
+
+
+def summary(run: RunState) -> dict[str, Json]:
+    """What the database's index must say of the run."""
+    return {
+        "id": run.id,
+        "job": run.created.job,
+        "machine": run.created.machine,
+        "status": run.status.value,
+        "outcome": run.ended and run.ended.outcome,
+        "reason": run.ended and run.ended.reason,
+        "spent_usd": decimal_text(run.spent.usd),
+        "model_calls": run.spent.model_calls,
+    }
+
+
+class _Tape:
+    """The outside world, played back: it answers from the journal, and requires each decision to be the journal's."""
+
+    def __init__(self, journal: _Journal) -> None:
+        self.position = 0
+        self.charged = 0
+        self.head = chain.GENESIS
+        self.spawns: list[tuple[int, e.Spawn]] = []
+        self.reports: dict[str, tuple[int, e.Report]] = {}
+        self._run = str(journal.run.get("id"))
+        self._exported = journal.entries
+        self._next: tuple[e.Entry, bytes, bytes] | None = None
+
+    def unsound(self, problem: str, seq: int | None = None) -> _Unsound:
+        return _Unsound(self._run, seq or self.position + 1, problem)
+
+    def start_step(self) -> None:
+        self.charged = self.position + 1
+
+    def peek(self) -> e.Entry | None:
+        if self._next is None and self.position < len(self._exported):
+            exported = self._exported[self.position]
+            if not isinstance(exported, dict) or exported.get("seq") != self.position + 1:
+                raise self.unsound("it is missing, damaged or out of place")
+            try:
+                entry = chain.from_json(exported)
+            except (msgspec.MsgspecError, ValueError) as error:
+                raise self.unsound(f"it is not an entry: {error}") from None
+            body = encode(entry)
+            self._next = entry, body, chain.link(self.head, body)
+            if self._next[2].hex() != exported.get("hash"):
+                raise self.unsound("its hash does not follow from its content and the entry before")
+        return self._next[0] if self._next else None
+
+    def record(self, entry: e.Entry) -> None:
+        self.peek()
+        if self._next is None:
+            raise self.unsound(f"the journal stops, where the machine goes on with {_brief(entry)}")
+        if encode(entry) != self._next[1]:
+            raise self.unsound(f"the machine gives {_brief(entry)}, and the journal has {_brief(self._next[0])}")
+        self.head, self._next = self._next[2], None
+        self.position += 1
+        if isinstance(entry, e.Charged | e.ToolCalled | e.Joined):
+            self.charged = self.position
+        if isinstance(entry, e.Spawned):
+            self.spawns += [(self.position, spawn) for spawn in entry.children]
+        if isinstance(entry, e.Joined):
+            self.reports |= {report.run: (self.position, report) for report in entry.children}
+
+    def _answer(self, kind: type[_Kind]) -> _Kind | None:
+        entry = self.peek()
+        return entry if isinstance(entry, kind) else None
+
+    def funding(self) -> e.Funded | None:
+        return self._answer(e.Funded)
+
+    def hindrance(self, moment: Moment) -> e.Held | None:
+        return self._answer(e.Held)
+
+    def measure(self, loop: Loop, known: int) -> e.Measured | None:
+        return self._answer(e.Measured)
+
+    def vet(self, tool: Tool, args: dict[str, Json]) -> e.Vetted | None:
+        return self._answer(e.Vetted)
+
+    def tally(self, tool: Tool, intent: str | None, args: dict[str, Json]) -> e.Tallied:
+        return self._answer(e.Tallied) or e.Tallied()
+
+    def children(self) -> e.Joined | None:
+        return self._answer(e.Joined)
+
+
+def _brief(entry: e.Entry) -> str:
+    text = encode(entry).decode()
+    return text if len(text) <= 300 else f"{text[:300]}…"

@@ -1,0 +1,44 @@
+"""Entries as stored bytes, each chained by hash to all before it."""
+
+import functools
+import hashlib
+import operator
+from typing import Any
+
+import msgspec
+
+from statebound.kernel import entries
+from statebound.kernel.entries import Entry
+from statebound.values import Json, encode
+
+FORMAT = 1
+"""The version of entries and of exported journals."""
+
+GENESIS = bytes(32)
+
+_ANY_ENTRY: Any = functools.reduce(operator.or_, entries.kinds())
+
+decode = msgspec.json.Decoder(_ANY_ENTRY).decode
+
+
+def link(previous: bytes, body: bytes) -> bytes:
+    return hashlib.sha256(previous + body).digest()
+
+
+def digest(definition: Json) -> str:
+    """The name under which a machine's definition is stored, and by which a run's first entry pins it."""
+    return hashlib.sha256(encode(definition)).hexdigest()
+
+
+def to_json(seq: int, hash: bytes, body: str) -> dict[str, Json]:
+    """A stored entry for export. One that cannot be read goes out as it is, for an audit to name."""
+    try:
+        return {"seq": seq, **msgspec.json.decode(body), "by": decode(body).by, "hash": hash.hex()}
+    except (msgspec.DecodeError, TypeError):
+        return {"seq": seq, "type": "damaged", "body": body}
+
+
+def from_json(exported: dict[str, Json]) -> Entry:
+    """The inverse of `to_json`. Raises `msgspec.ValidationError`."""
+    entry: Entry = decode(encode({name: value for name, value in exported.items() if name not in ("seq", "hash")}))
+    return entry

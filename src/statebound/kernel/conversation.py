@@ -1,0 +1,188 @@
+"""What a model has seen in one state, and an upper bound on its size in tokens.
+
+A token is at least one byte, so bytes bound tokens. That bound is several times too high, so once the provider has
+reported a count, only the bytes added since are guessed.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from statebound.kernel.entries import Trimmed
+from statebound.kernel.messages import Call, Message, Prompt, Reply, Result
+from statebound.values import encode
+
+FRAMING = 96
+"""Bytes that a provider's format may put around one message, call or tool."""
+
+ENDINGS = ("finish", "verdict")
+
+_SHORTEST_CUT = 256
+_CUT_NOTE = "\n[The result was cut here to fit the context. It had {:,} characters.]"
+
+
+def size(part: object) -> int:
+    return len(encode(part)) + FRAMING
+
+
+@dataclass(slots=True)
+class _Block:
+    """A prompt, or a turn: a reply with all that answered it. Only whole blocks are dropped."""
+
+    first: Prompt | Reply
+    size: int
+    answers: list[Message] = field(default_factory=list)
+
+    @property
+    def is_turn(self) -> bool:
+        return isinstance(self.first, Reply)
+
+
+class Conversation:
+    def __init__(self) -> None:
+        self.system = ""
+        self.offers_size = 0
+        self._blocks: list[_Block] = []
+        self._size = 0
+        self._reported: int | None = None
+        self._added = 0
+        self._ids: set[str] = set()
+        self._open: deque[tuple[int, Call]] = deque()
+
+    @property
+    def messages(self) -> list[Message]:
+        return [message for block in self._blocks for message in (block.first, *block.answers)]
+
+    @property
+    def next_call(self) -> Call | None:
+        """The call that is to be dealt with now."""
+        return self._open[0][1] if self._open else None
+
+    def bound(self, overhead: int) -> int:
+        """The most input tokens of a request, given the bytes that it carries beside the conversation."""
+        by_bytes = self._fixed(overhead) + self._size
+        return by_bytes if self._reported is None else min(by_bytes, self._reported + self._added)
+
+    def prompt(self, text: str, system: str) -> None:
+        if system != self.system:
+            self.system, self._reported = system, None
+        if self._blocks and not self._blocks[-1].is_turn:
+            self._size -= self._blocks.pop().size
+        self._append(Prompt(text), size(Prompt(text)))
+
+    def measure(self, offers_size: int) -> None:
+        self.offers_size, self._reported = offers_size, None
+
+    def reply(self, reply: Reply) -> None:
+        if reply.usage is not None:
+            self._reported, self._added = reply.usage.prompt, 0
+        # Reasoning that goes back sealed may open into more tokens than it has bytes.
+        sealed = reply.native is not None or any(call.native is not None for call in reply.calls)
+        reasoned = reply.usage.output if sealed and reply.usage else 0
+        reply = replace(reply, usage=None, calls=tuple(map(self._with_unique_id, reply.calls)))
+        self._append(reply, max(size(reply), reasoned) + FRAMING * len(reply.calls))
+        self._blocks[-1].answers = [Result(call.id, "") for call in reply.calls]
+        # A call that ends the state goes last, so that the other calls of its turn still run.
+        self._open = deque(sorted(enumerate(reply.calls), key=lambda placed: placed[1].name in ENDINGS))
+
+    def answer(self, text: str, *, error: bool = False) -> None:
+        """Give the next call its result, or answer a reply that made no call."""
+        turn = self._blocks[-1]
+        message: Message
+        if self._open:
+            place, call = self._open.popleft()
+            message = turn.answers[place] = Result(call.id, text, error)
+        else:
+            turn.answers.append(message := Prompt(text))
+        self._grow(turn, size(message))
+
+    def close(self, text: str, *, error: bool) -> None:
+        """The state has ended: the call in hand gets `text`, and any after it are not run."""
+        while self._open:
+            self.answer(text, error=error)
+            text, error = "Not run: an earlier call ended this step.", True
+
+    def plan_trim(self, overhead: int, most: int) -> Trimmed | None:
+        """The least loss that brings the bound within `most`, or None if the task and the newest turn cannot fit."""
+        turns = [index for index, block in enumerate(self._blocks) if block.is_turn]
+        if not turns:
+            return None
+        results = [len(encode(part.text)) for part in self._blocks[turns[-1]].answers if isinstance(part, Result)]
+        wanted = min(sum(results), most // 2)
+        room, drop = most - self.bound(overhead) + sum(results), 0
+        freed = most - self._fixed(overhead) - self._size + sum(results)
+        for dropped, index in enumerate(turns[:-1], 1):
+            if room >= wanted:
+                break
+            freed += self._blocks[index].size + self._orphaned_prompt(index)
+            if freed > room:
+                room, drop = freed, dropped
+        if room >= sum(results):
+            return Trimmed(drop=drop)
+        cut = _fair_cut(results, room)
+        return Trimmed(drop=drop, cut=cut) if cut >= _SHORTEST_CUT else None
+
+    def trim(self, drop: int, cut: int | None) -> None:
+        kept: list[_Block] = []
+        for block in self._blocks:
+            if block.is_turn and drop:
+                drop -= 1
+                continue
+            if not block.is_turn and kept and not kept[-1].is_turn:
+                kept.pop()
+            kept.append(block)
+        self._blocks, self._size = kept, sum(block.size for block in kept)
+        if cut is not None:
+            turn = next(block for block in reversed(kept) if block.is_turn)
+            for place, answer in enumerate(turn.answers):
+                if isinstance(answer, Result):
+                    turn.answers[place] = replace(answer, text=_cut(answer.text, cut))
+                    self._grow(turn, size(turn.answers[place]) - size(answer))
+
+    def _fixed(self, overhead: int) -> int:
+        return overhead + size(self.system) + self.offers_size
+
+    def _orphaned_prompt(self, index: int) -> int:
+        """The size of an earlier visit's prompt, if dropping the turn at `index` leaves it with no turn."""
+        if self._blocks[index + 1].is_turn:
+            return 0
+        while self._blocks[index].is_turn:
+            index -= 1
+        return self._blocks[index].size
+
+    def _append(self, first: Prompt | Reply, first_size: int) -> None:
+        self._blocks.append(_Block(first, 0))
+        self._grow(self._blocks[-1], first_size)
+
+    def _grow(self, block: _Block, by: int) -> None:
+        block.size += by
+        self._size += by
+        self._added += by
+
+    def _with_unique_id(self, call: Call) -> Call:
+        number = len(self._ids)
+        while not call.id or call.id in self._ids:
+            # Nine letters and digits is the one form that every provider takes.
+            call, number = replace(call, id=f"c{number:08d}"), number + 1
+        self._ids.add(call.id)
+        return call
+
+
+def _fair_cut(sizes: list[int], room: int) -> int:
+    """The longest that any one result may be, when short ones stay whole and the rest share what is left."""
+    for whole, result_size in enumerate(sorted(sizes)):
+        if result_size > (each := room // (len(sizes) - whole)):
+            return each
+        room -= result_size
+    return room
+
+
+def _cut(text: str, most: int) -> str:
+    if len(encode(text)) <= most:
+        return text
+    note = _CUT_NOTE.format(len(text))
+    kept = text[:most]
+    while (length := len(encode(kept + note))) > most:
+        kept = kept[: len(kept) * most // length]
+    return kept + note

@@ -1,0 +1,193 @@
+"""The way into the kernel: give a run one fact, and it decides all that follows, up to its next effect or wait."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from statebound.errors import ConflictError
+from statebound.kernel import agent, calls, children, kinds, lifecycle, undo, waits
+from statebound.kernel import entries as e
+from statebound.kernel.lifecycle import Status
+from statebound.kernel.state import RunState
+from statebound.kernel.step import Fault, Outside, Step
+from statebound.machine.expressions import ExpressionError
+from statebound.machine.spec import Undo
+
+CRASH_LOOP = 3
+"""Takeovers with no progress, after which the run itself is taken to be what kills its workers."""
+
+_TRANSITIONS_PER_COMMIT = 256
+
+
+def _nothing(step: Step, flight: e.Flight, outcome: e.Entry) -> None:
+    pass
+
+
+class _Landing(NamedTuple):
+    """How a flight can turn out. It is always booked, but a run that is being stopped does not react to it."""
+
+    outcomes: tuple[type[e.Entry], ...]
+    book: Callable[[Step, Any, e.Entry], None] = _nothing
+    react: Callable[[Step, Any, e.Entry], None] = _nothing
+
+
+_CODE = (e.Returned, e.Raised, e.Overdue)
+_LANDINGS: Mapping[type[e.Flight], _Landing] = {
+    e.ModelCalled: _Landing((e.Replied, e.ModelFailed, e.Overdue), agent.book, agent.react),
+    e.ToolCalled: _Landing(_CODE, calls.book, calls.react),
+    e.UndoCalled: _Landing(_CODE, undo.book, undo.react),
+    e.FunctionCalled: _Landing(_CODE, react=kinds.react_to_function),
+    e.Backoff: _Landing((e.Woke,)),
+}
+
+
+def step(run: RunState, fact: e.Entry, outside: Outside) -> None:
+    """Apply `fact` at its time `at`. A fact that the run cannot take raises before anything is recorded."""
+    this = Step(run, outside, fact.at)
+    if run.ended:
+        raise ConflictError(f"run {run.id} has ended")
+    if run.flight and type(fact) in _LANDINGS[type(run.flight)].outcomes:
+        _land(this, fact)
+    elif type(fact) is e.Taken and is_due(run, fact.at):
+        _take(this, fact)
+    elif type(fact) is e.Answered:
+        waits.take_answer(this, fact)
+    elif type(fact) is e.Requested and fact.status in (Status.PAUSED, Status.QUEUED, Status.CANCELLED):
+        _request(this, fact)
+    elif fact is run.created and run.seq == 0:
+        this.emit(fact)
+        this.move(Status.QUEUED)
+    else:
+        raise ConflictError(f"run {run.id} is {run.status} and is not expecting {type(fact).__name__}")
+
+
+def wake_at(run: RunState) -> int | None:
+    """When a run that has no worker next needs one, if nothing else happens to it."""
+    if run.ended:
+        return None
+    if run.status is Status.PAUSED:
+        return run.paused_at + run.created.patience_ms
+    return run.wait.expires_at if run.wait else run.at
+
+
+def is_due(run: RunState, now: int) -> bool:
+    """Whether a worker could do anything for the run. Some waits end by events that only the store knows of."""
+    if run.ended:
+        return False
+    if run.cancelling or (run.wait and run.wait.kind in ("children", "credit", "halt") and run.status is Status.QUEUED):
+        return True
+    due = wake_at(run)
+    return due is not None and now >= due
+
+
+def _take(step: Step, fact: e.Taken) -> None:
+    run = step.run
+    step.emit(fact)
+    if run.status is Status.RUNNING:
+        _land(step, e.Lost())
+    elif run.cancelling:
+        _cancel(step)
+    elif run.status is Status.PAUSED:
+        step.emit(e.Requested(status=Status.CANCELLED, by="guardrail", why="the pause lasted too long"))
+        _cancel(step)
+    elif run.ceiling is not None or _fund(step):
+        if run.wait and run.wait.kind != "children":
+            step.emit(e.Closed(why="lifted" if run.wait.kind in ("credit", "halt") else "expired"))
+        step.move(*((Status.RESERVING_CREDITS,) if run.status is Status.QUEUED else ()), Status.RUNNING)
+        _drive(step)
+
+
+def _fund(step: Step) -> bool:
+    run, deadline = step.run, step.run.created.deadline
+    if deadline is not None and step.now >= deadline:
+        step.end(Status.TIMED_OUT, "guardrail:deadline")
+    elif run.wait and waits.has_expired(run.wait, step.now):
+        step.end(Status.TIMED_OUT, "guardrail:credit_wait")
+    elif step.heard(step.outside.funding()) is None:
+        if run.wait is None:
+            waits.begin(step, "credit", run.created.patience_ms)
+    elif run.ceiling is None:
+        step.move(Status.RESERVING_CREDITS)
+        step.end(Status.INSUFFICIENT_CREDITS, "insufficient_credits")
+    return run.ceiling is not None
+
+
+def _book(step: Step, outcome: e.Entry) -> e.Flight:
+    flight = step.run.flight
+    assert flight is not None
+    step.emit(outcome)
+    _LANDINGS[type(flight)].book(step, flight, outcome)
+    return flight
+
+
+def _land(step: Step, outcome: e.Entry) -> None:
+    run = step.run
+    flight = _book(step, outcome)
+    if run.cancelling:
+        _cancel(step)
+    elif run.takeovers >= CRASH_LOOP:
+        step.give_up("crash_loop", f"{CRASH_LOOP} workers in a row stopped in {run.state} without any progress.")
+    else:
+        _faulting(step, _LANDINGS[type(flight)].react, flight, outcome)
+        _drive(step)
+
+
+def _drive(step: Step) -> None:
+    run = step.run
+    yield_at = len(run.path) + _TRANSITIONS_PER_COMMIT
+    while run.flight is None and run.status is Status.RUNNING:
+        state = run.machine.states[run.state]
+        if len(run.path) < yield_at or run.children or type(state) is Undo:
+            _faulting(step, kinds.KINDS[type(state)], state)
+        else:
+            yield_at += 1
+            _faulting(step, _take_breath)
+
+
+def _take_breath(step: Step) -> None:
+    """Commit in the middle of a long stretch of pure states, so that it has a clock and others get a turn."""
+    step.time_left()
+    if not step.held("step"):
+        step.emit(e.Backoff(why="a long stretch of pure states", limit_ms=0))
+
+
+def _faulting(step: Step, action: Callable[..., None], *args: object) -> None:
+    try:
+        action(step, *args)
+    except Fault as fault:
+        step.fail(fault)
+    except ExpressionError as error:
+        step.fail(Fault("error", "expression", str(error)))
+
+
+def _request(step: Step, request: e.Requested) -> None:
+    run, wanted = step.run, request.status
+    # A running run pauses by way of QUEUED, at its next effect. A child follows its parent when it can.
+    later = wanted is not Status.CANCELLED and (run.status is Status.RUNNING or request.inherited)
+    if not later:
+        lifecycle.changes(run.status, wanted)
+    if run.cancelling and wanted is not Status.CANCELLED and not request.inherited:
+        raise ConflictError(f"run {run.id} is being cancelled")
+    step.emit(request)
+    if wanted is Status.CANCELLED:
+        _cancel(step, abandoned=request.abandoned)
+    elif run.status is wanted or run.cancelling:
+        step.emit(e.Ignored(entry=run.seq, why=f"the run is already {'ending' if run.cancelling else wanted}"))
+    elif run.status in (Status.QUEUED, Status.PAUSED):
+        step.move(wanted)
+
+
+def _cancel(step: Step, *, abandoned: bool = False) -> None:
+    """End the run, unless a write is in flight in it or below it: the record should say how that turned out."""
+    run, request = step.run, step.run.requested
+    assert request is not None
+    if run.flight:
+        if is_write(run.flight) and not abandoned:
+            return
+        _book(step, e.Lost())
+    if not run.children or children.gather(step, "cancelled"):
+        reason = "pause_expired" if request.by == "guardrail" else "cancelled"
+        step.end(Status.CANCELLED, reason)
+
+
+def is_write(flight: e.Flight) -> bool:
+    return type(flight) is e.UndoCalled or (type(flight) is e.ToolCalled and flight.key is not None)

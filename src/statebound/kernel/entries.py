@@ -1,0 +1,386 @@
+"""What a journal can say. This is a stored format: add entries and defaulted fields, never rename or remove.
+
+A commit holds one *fact* from outside, then the kernel's *decisions*, among which stand the *answers* to whatever it
+had to ask on the way. Times are milliseconds since 1970.
+"""
+
+from decimal import Decimal
+from typing import Literal, TypeAlias
+
+from msgspec import UNSET, Struct
+
+from statebound.kernel.lifecycle import Status
+from statebound.kernel.messages import Reply
+from statebound.kernel.share import Share
+from statebound.values import ZERO, Json
+
+Cause: TypeAlias = Literal["guardrail", "model", "external", "runtime"]
+WaitKind: TypeAlias = Literal["approval", "callback", "signal", "delay", "children", "credit", "halt"]
+WriteStatus: TypeAlias = Literal["started", "landed", "failed", "in_doubt"]
+UndoStatus: TypeAlias = Literal["done", "failed", "missing"]
+
+WEEK_MS = 7 * 24 * 3600 * 1000
+
+
+def _snake_case(name: str) -> str:
+    return "".join(f"_{letter.lower()}" if letter.isupper() else letter for letter in name).lstrip("_")
+
+
+class _Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Entry(_Record, kw_only=True, tag_field="type", tag=_snake_case):
+    at: int = 0
+    by: Cause = "runtime"
+
+
+class Write(_Record, kw_only=True):
+    """One write. `order` counts the writes of the job, and `path` names the machine whose tool made it."""
+
+    key: str
+    run: str
+    path: str
+    tool: str
+    args: dict[str, Json]
+    order: int
+    status: WriteStatus
+    undo: UndoStatus | None = None
+
+
+# Facts
+
+
+class Created(Entry, kw_only=True):
+    """`patience_ms` is how long the run may stay paused or wait for credit."""
+
+    by: Cause = "external"
+    run: str
+    job: str
+    machine: str
+    definition: str
+    input: Json
+    wanted: Share
+    path: str = ""
+    parent: str | None = None
+    deadline: int | None = None
+    patience_ms: int = WEEK_MS
+    who: str | None = None
+
+
+class Taken(Entry, kw_only=True):
+    """A worker took the lease, which raises the run's epoch."""
+
+    worker: str
+
+
+class Requested(Entry, kw_only=True):
+    """Pause, resume or cancel. `abandoned`: the lease had lapsed. `inherited`: it was the parent that was asked."""
+
+    by: Cause = "external"
+    status: Status
+    who: str | None = None
+    why: str | None = None
+    abandoned: bool = False
+    inherited: bool = False
+
+
+class Answered(Entry, kw_only=True):
+    by: Cause = "external"
+    answer: Literal["approve", "reject", "signal"]
+    wait: str | None = None
+    data: Json = None
+    who: str | None = None
+    why: str | None = None
+
+
+class Replied(Entry, kw_only=True):
+    by: Cause = "model"
+    reply: Reply
+
+
+class ModelFailed(Entry, kw_only=True):
+    """`pause_ms` is how long to leave the provider alone, jitter included."""
+
+    by: Cause = "external"
+    kind: Literal["lost", "retry", "auth", "stop"]
+    why: str
+    pause_ms: int = 0
+
+
+class Returned(Entry, kw_only=True):
+    """A tool, an undo or a function came back."""
+
+    by: Cause = "external"
+    result: Json = None
+
+
+class Raised(Entry, kw_only=True):
+    """`declined` is a `ToolError`: the call did not happen."""
+
+    by: Cause = "external"
+    why: str
+    declined: bool = False
+    reason: str | None = None
+
+
+class Overdue(Entry, kw_only=True):
+    """What was in flight was left behind at its `limit_ms`."""
+
+    by: Cause = "guardrail"
+
+
+class Woke(Entry, kw_only=True):
+    pass
+
+
+# Answers. The usual answer to each question is no entry at all.
+
+
+class Funded(Entry, kw_only=True):
+    """The run's ceiling, held from the workspace or the parent. With no `share`, it can never be paid for."""
+
+    share: Share | None = None
+
+
+class Held(Entry, kw_only=True):
+    by: Cause = "guardrail"
+    why: Literal["halt", "shutdown", "memory"]
+
+
+class Measured(Entry, kw_only=True):
+    """The size of this state's tool schemas, which come from code and so may differ from one worker to the next."""
+
+    size: int
+
+
+class Vetted(Entry, kw_only=True):
+    """The arguments as the signature reads them, or what is wrong with them."""
+
+    args: dict[str, Json] | None = None
+    problem: str | None = None
+
+
+class Tallied(Entry, kw_only=True):
+    """The job's record of one tool and intent.
+
+    `key` and `order` are for a new write. `prior` holds the intent now, and is `own` if an earlier run of this job
+    made it. `doubt` is a write in doubt that blocks the tool.
+    """
+
+    calls: int = 0
+    totals: dict[str, Decimal] = {}
+    key: str | None = None
+    order: int = 0
+    prior: Write | None = None
+    same: bool = False
+    own: bool = False
+    result: Json = None
+    doubt: Write | None = None
+
+
+class Report(_Record, kw_only=True):
+    """All that a parent sees of a child that has ended."""
+
+    run: str
+    outcome: str
+    reason: str | None
+    result: Json
+    spent: Share
+    estimated_usd: Decimal
+    overrun: bool
+    transitions: int
+    tool_calls: dict[str, int]
+    totals: dict[str, Decimal]
+    writes: list[Write]
+
+
+class Joined(Entry, kw_only=True):
+    children: list[Report]
+
+
+# Decisions that start something. A run has at most one in flight.
+
+
+class Flight(Entry, kw_only=True):
+    """`limit` is the reason to give if `limit_ms` pass."""
+
+    limit_ms: int
+    limit: str = "tool_timeout"
+
+
+class ModelCalled(Flight, kw_only=True):
+    model: str
+    reserved: Share
+
+
+class ToolCalled(Flight, kw_only=True):
+    """`amounts` count towards `max_total`. `again` says why a call is sent once more: a write keeps its key."""
+
+    tool: str
+    args: dict[str, Json]
+    usd: Decimal = ZERO
+    amounts: dict[str, Decimal] = {}
+    key: str | None = None
+    intent: str | None = None
+    order: int = 0
+    approved: bool = False
+    again: Literal["crash", "doubt"] | None = None
+
+    def did_not_happen(self, outcome: Entry) -> bool:
+        """A refusal to take a write again says nothing of whether it landed the first time."""
+        return isinstance(outcome, Raised) and outcome.declined and not (self.key and self.again)
+
+
+class UndoCalled(Flight, kw_only=True):
+    key: str
+
+
+class FunctionCalled(Flight, kw_only=True):
+    call: str
+
+
+class Backoff(Flight, kw_only=True):
+    why: str
+
+
+# Other decisions
+
+
+class Moved(Entry, kw_only=True):
+    status: Status
+
+
+class Ended(Entry, kw_only=True):
+    status: Status
+    outcome: str
+    reason: str | None = None
+    result: Json = None
+
+
+class Produced(Entry, kw_only=True):
+    value: Json
+
+
+class Transitioned(Entry, kw_only=True):
+    """`reason` is the event's, and `data` is the state's output unless given. With no `row`, the runtime gave up."""
+
+    event: str
+    to: str
+    row: int | None = None
+    reason: str | None = None
+    data: Json = UNSET
+
+
+class Checked(Entry, kw_only=True):
+    """One check of an `evaluate` state passed."""
+
+
+class Prompted(Entry, kw_only=True):
+    text: str
+    system: str = ""
+    fresh: bool = False
+
+
+class Trimmed(Entry, kw_only=True):
+    """The oldest `drop` turns left the conversation, and each of the newest results was cut to `cut` bytes."""
+
+    by: Cause = "guardrail"
+    drop: int = 0
+    cut: int | None = None
+
+
+class Charged(Entry, kw_only=True):
+    """`estimate`: the bill is unknown, so this is the whole reservation. `overrun`: it was above the reservation."""
+
+    cost: Share
+    estimate: bool = False
+    overrun: bool = False
+
+
+class Refused(Entry, kw_only=True):
+    """The next call of the reply, or a reply with no call, is not allowed. The model is told `why`."""
+
+    by: Cause = "guardrail"
+    why: str
+
+
+class Repeated(Entry, kw_only=True):
+    """The write has been made already, so its stored result stands in."""
+
+    by: Cause = "guardrail"
+    tool: str
+    key: str
+
+
+class Settled(Entry, kw_only=True):
+    key: str
+    status: WriteStatus
+
+
+class Undone(Entry, kw_only=True):
+    key: str
+    status: UndoStatus
+
+
+class Lost(Entry, kw_only=True):
+    """What was in flight will not be heard of: its worker is gone, or the run is being cancelled."""
+
+
+class Waited(Entry, kw_only=True):
+    """`limit` is the reason to give if it expires."""
+
+    id: str
+    kind: WaitKind
+    expires_at: int | None = None
+    limit: str = "guardrail:state_timeout"
+    tool: str | None = None
+    args: dict[str, Json] | None = None
+    prompt: str | None = None
+
+
+class Accepted(Entry, kw_only=True):
+    """The answer in entry number `answer` closes the open wait."""
+
+    answer: int
+
+
+class Ignored(Entry, kw_only=True):
+    """The answer or request in entry number `entry` changes nothing."""
+
+    entry: int
+    why: str
+
+
+class Closed(Entry, kw_only=True):
+    """The open wait is over without an answer."""
+
+    why: Literal["expired", "lifted", "withdrawn"]
+
+
+class Relayed(Entry, kw_only=True):
+    """The accepted signal is the result of the `wait` tool's call."""
+
+
+class Spawn(_Record, kw_only=True):
+    run: str
+    path: str
+    input: Json
+
+
+class Spawned(Entry, kw_only=True):
+    """`pool` is what the children live on."""
+
+    children: list[Spawn]
+    pool: Share
+
+
+class Recalled(Entry, kw_only=True):
+    """The live children are cancelled."""
+
+    why: str
+
+
+def kinds(base: type[Entry] = Entry) -> list[type[Entry]]:
+    """Every kind of entry that can stand in a journal."""
+    return [leaf for kind in base.__subclasses__() for leaf in kinds(kind) or [kind]]

@@ -1,0 +1,328 @@
+"""How each entry changes a run. Nothing here decides or evaluates, so loading a run is cheap and always the same."""
+
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, TypeVar, get_type_hints
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from statebound.kernel import entries as e
+from statebound.kernel.conversation import Conversation
+from statebound.kernel.lifecycle import Status
+from statebound.kernel.share import Share
+from statebound.kernel.state import RunState, Visit
+from statebound.machine.events import EVAL_FAIL, FAULTS
+from statebound.values import ZERO, Json, as_text
+
+ANSWERABLE = ("approval", "callback", "signal")
+
+_Rule = TypeVar("_Rule", bound=Callable[[RunState, Any], None])
+_RULES: dict[type, Callable[[RunState, Any], None]] = {}
+
+
+def apply(run: RunState, entry: e.Entry) -> None:
+    run.seq += 1
+    run.at = entry.at
+    if rule := _RULES.get(type(entry)):
+        rule(run, entry)
+
+
+def _folds(rule: _Rule) -> _Rule:
+    kind = get_type_hints(rule)["entry"]
+    _RULES.update(dict.fromkeys(getattr(kind, "__args__", (kind,)), rule))
+    return rule
+
+
+# The lifecycle
+
+
+@_folds
+def _taken(run: RunState, entry: e.Taken) -> None:
+    run.epoch += 1
+    run.worker = entry.worker
+    run.takeovers += run.status is Status.RUNNING
+
+
+@_folds
+def _requested(run: RunState, entry: e.Requested) -> None:
+    if not run.cancelling and not (entry.status is run.status is Status.PAUSED):
+        run.requested = None if entry.status is Status.QUEUED else entry
+
+
+@_folds
+def _funded(run: RunState, entry: e.Funded) -> None:
+    run.ceiling = entry.share and entry.share.within(run.created.wanted)
+
+
+@_folds
+def _moved(run: RunState, entry: e.Moved) -> None:
+    run.status = entry.status
+    if entry.status is Status.PAUSED:
+        run.paused_at, run.requested = entry.at, None
+    elif entry.status is Status.RUNNING and not run.path:
+        run.state = run.machine.start
+        run.path.append(run.state)
+
+
+@_folds
+def _ended(run: RunState, entry: e.Ended) -> None:
+    run.status, run.ended, run.requested = entry.status, entry, None
+
+
+@_folds
+def _produced(run: RunState, entry: e.Produced) -> None:
+    run.output[run.state] = entry.value
+
+
+@_folds
+def _checked(run: RunState, entry: e.Checked) -> None:
+    run.visit.checks += 1
+
+
+@_folds
+def _transitioned(run: RunState, entry: e.Transitioned) -> None:
+    data = run.output[run.state] if entry.data is UNSET else entry.data
+    fault = entry.event in FAULTS
+    if run.visit.conversation:
+        run.visit.conversation.close(f"{entry.reason}: {as_text(data)}" if fault else "Accepted.", error=fault)
+    if fault or entry.event == EVAL_FAIL:
+        run.failures.append({"state": run.state, "event": entry.event, "reason": entry.reason, "data": data})
+    if fault:
+        run.fault_reason = entry.reason
+    if entry.row is not None:
+        run.fired[entry.row] = run.fired.get(entry.row, 0) + 1
+    run.event = {"name": entry.event, "reason": entry.reason, "data": data}
+    run.transitions += 1
+    run.state, run.visit = entry.to, Visit()
+    run.path.append(entry.to)
+
+
+# Flights
+
+
+@_folds
+def _took_off(run: RunState, entry: e.ModelCalled | e.ToolCalled | e.UndoCalled | e.FunctionCalled | e.Backoff) -> None:
+    run.flight, run.flight_seq = entry, run.seq
+    if type(entry) is e.ToolCalled:
+        _tool_called(run, entry)
+
+
+@_folds
+def _landed(run: RunState, entry: e.Replied | e.ModelFailed | e.Returned | e.Raised | e.Overdue | e.Woke) -> None:
+    flight, run.flight, run.takeovers = run.flight, None, 0
+    assert flight is not None
+    took = entry.at - flight.at
+    run.visit.worked_ms += took
+    run.certified_ms += min(took, flight.limit_ms)
+    if type(flight) is not e.UndoCalled:
+        run.worked_ms += took
+    if type(flight) is e.ToolCalled:
+        if type(entry) is e.Returned:
+            _give(run, entry.result)
+        elif type(entry) is e.Raised and flight.did_not_happen(entry) and not entry.reason and run.visit.conversation:
+            run.visit.conversation.answer(f"Error: {entry.why}", error=True)
+    elif type(flight) is e.ModelCalled:
+        run.visit.retries = run.visit.retries + 1 if type(entry) is e.ModelFailed else 0
+        if type(entry) is e.Replied:
+            _talk(run).reply(entry.reply)
+            run.replies_by_model[flight.model] = run.replies_by_model.get(flight.model, 0) + 1
+            run.replies_by_state[run.state] = run.replies_by_state.get(run.state, 0) + 1
+
+
+@_folds
+def _lost(run: RunState, entry: e.Lost) -> None:
+    flight, run.flight = run.flight, None
+    if type(flight) is e.ToolCalled:
+        run.visit.lost = flight
+
+
+# Models
+
+
+def _talk(run: RunState) -> Conversation:
+    assert run.visit.conversation is not None
+    return run.visit.conversation
+
+
+@_folds
+def _prompted(run: RunState, entry: e.Prompted) -> None:
+    if entry.fresh or run.state not in run.conversations:
+        run.conversations[run.state] = Conversation()
+    run.visit.conversation = run.conversations[run.state]
+    _talk(run).prompt(entry.text, entry.system)
+
+
+@_folds
+def _measured(run: RunState, entry: e.Measured) -> None:
+    _talk(run).measure(entry.size)
+
+
+@_folds
+def _trimmed(run: RunState, entry: e.Trimmed) -> None:
+    _talk(run).trim(entry.drop, entry.cut)
+
+
+@_folds
+def _charged(run: RunState, entry: e.Charged) -> None:
+    run.spent += entry.cost
+    run.estimated_usd += entry.cost.usd if entry.estimate else ZERO
+    run.overrun |= entry.overrun
+    run.visit.turns += 1
+    if entry.estimate:
+        run.visit.retries = 0
+
+
+@_folds
+def _refused(run: RunState, entry: e.Refused) -> None:
+    _talk(run).answer(entry.why, error=True)
+
+
+# Tools
+
+
+def _give(run: RunState, result: Json, note: str = "") -> None:
+    """Hand a tool's result to whoever called it: the model, or the `tool` state."""
+    run.visit.closed = run.visit.answer = None
+    if run.visit.conversation:
+        run.visit.conversation.answer(note + as_text(result))
+    else:
+        run.output[run.state] = result
+
+
+def _add_totals(run: RunState, amounts: dict[str, Decimal], prefix: str = "", sign: int = 1) -> None:
+    for name, amount in amounts.items():
+        run.totals[prefix + name] = run.totals.get(prefix + name, ZERO) + sign * amount
+
+
+def _tool_called(run: RunState, entry: e.ToolCalled) -> None:
+    visit = run.visit
+    visit.closed = visit.answer = visit.lost = None
+    if entry.again != "crash":
+        visit.tool_calls += 1
+        run.tool_calls[entry.tool] += 1
+    if entry.usd:
+        run.spent += Share(entry.usd)
+    if entry.amounts:
+        _add_totals(run, entry.amounts, f"{entry.tool}.")
+    if entry.key:
+        run.writes[entry.key] = e.Write(
+            key=entry.key,
+            run=run.id,
+            path=run.created.path,
+            tool=entry.tool,
+            args=entry.args,
+            order=entry.order,
+            status="started",
+        )
+
+
+@_folds
+def _tallied(run: RunState, entry: e.Tallied) -> None:
+    run.visit.tallied = entry
+    if entry.doubt:
+        run.blocked_by[entry.doubt.key] = entry.doubt
+
+
+@_folds
+def _repeated(run: RunState, entry: e.Repeated) -> None:
+    tallied = run.visit.tallied
+    assert tallied is not None and tallied.prior is not None
+    if entry.key in run.writes:
+        run.writes[entry.key] = replace(run.writes[entry.key], status="landed")
+    elif tallied.own:
+        # The run that made this write has ended, so it falls to this one to undo it.
+        run.writes[entry.key] = replace(tallied.prior, run=run.id, path=run.created.path)
+    _give(run, tallied.result, "This is a repeat: the call was made earlier and was not run again. Its result was: ")
+
+
+@_folds
+def _relayed(run: RunState, entry: e.Relayed) -> None:
+    assert run.visit.answer is not None
+    _give(run, run.visit.answer.data)
+
+
+@_folds
+def _settled(run: RunState, entry: e.Settled) -> None:
+    write = run.writes[entry.key] = replace(run.writes[entry.key], status=entry.status)
+    if entry.status == "failed":
+        amounts = {name: Decimal(str(write.args[name])) for name in run.machine.tools[write.tool].max_total}
+        _add_totals(run, amounts, f"{write.tool}.", -1)
+
+
+@_folds
+def _undone(run: RunState, entry: e.Undone) -> None:
+    run.writes[entry.key] = replace(run.writes[entry.key], undo=entry.status)
+    run.visit.undone[entry.key] = entry.status
+
+
+# Waits
+
+
+@_folds
+def _waited(run: RunState, entry: e.Waited) -> None:
+    run.wait, run.flight, run.takeovers = entry, None, 0
+    if entry.kind in ANSWERABLE:
+        run.waits[entry.id] = run.visit.closed = run.visit.answer = None
+
+
+def _end_wait(run: RunState) -> e.Waited:
+    wait, run.wait = run.wait, None
+    assert wait is not None
+    if wait.expires_at is not None and wait.kind not in ("credit", "halt"):
+        run.certified_ms += max(min(run.at, wait.expires_at) - wait.at, 0)
+    return wait
+
+
+@_folds
+def _answered(run: RunState, entry: e.Answered) -> None:
+    run.inbox[run.seq] = entry
+
+
+@_folds
+def _accepted(run: RunState, entry: e.Accepted) -> None:
+    run.visit.closed = _end_wait(run)
+    run.visit.answer = run.waits[run.visit.closed.id] = run.inbox.pop(entry.answer)
+
+
+@_folds
+def _ignored(run: RunState, entry: e.Ignored) -> None:
+    run.inbox.pop(entry.entry, None)
+
+
+@_folds
+def _closed(run: RunState, entry: e.Closed) -> None:
+    wait = _end_wait(run)
+    if entry.why == "expired":
+        run.visit.closed = wait
+
+
+# Children
+
+
+@_folds
+def _spawned(run: RunState, entry: e.Spawned) -> None:
+    run.children = [child.run for child in entry.children]
+    run.spawned += len(entry.children)
+
+
+@_folds
+def _recalled(run: RunState, entry: e.Recalled) -> None:
+    run.visit.recalled = entry.why
+
+
+@_folds
+def _joined(run: RunState, entry: e.Joined) -> None:
+    run.children = []
+    run.output[run.state] = [
+        {"id": child.run, "outcome": child.outcome, "reason": child.reason, "result": child.result}
+        for child in entry.children
+    ]
+    for child in entry.children:
+        run.spent += child.spent
+        run.estimated_usd += child.estimated_usd
+        run.overrun |= child.overrun
+        run.transitions += child.transitions
+        run.tool_calls.update(child.tool_calls)
+        _add_totals(run, child.totals)
+        run.writes.update((write.key, write) for write in child.writes)

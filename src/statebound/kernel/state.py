@@ -1,0 +1,102 @@
+"""All that is known of a run: the fold of its entries."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from statebound.kernel.conversation import Conversation
+from statebound.kernel.entries import Answered, Created, Ended, Flight, Requested, Tallied, ToolCalled, Waited, Write
+from statebound.kernel.lifecycle import Status
+from statebound.kernel.share import Share
+from statebound.machine.spec import Machine
+from statebound.values import ZERO, Json
+
+
+@dataclass(slots=True)
+class Visit:
+    """What counts only until the run leaves its state."""
+
+    worked_ms: int = 0
+    turns: int = 0
+    tool_calls: int = 0
+    retries: int = 0
+    checks: int = 0
+    conversation: Conversation | None = None
+    tallied: Tallied | None = None
+    closed: Waited | None = None
+    """A wait that is over and has not been acted on. It expired unless there is an `answer`."""
+    answer: Answered | None = None
+    lost: ToolCalled | None = None
+    to_undo: list[str] | None = None
+    """Keys, oldest first. Worked out on first use, since it is the same whenever that is."""
+    undone: dict[str, str] = field(default_factory=dict)
+    recalled: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class RunState:
+    machine: Machine
+    created: Created
+    seq: int = 0
+    at: int = 0
+    status: Status = Status.PENDING
+    epoch: int = 0
+    worker: str | None = None
+    takeovers: int = 0
+    """Since the last result of anything."""
+    requested: Requested | None = None
+    """A pause or cancel that has to wait for what is in flight."""
+    paused_at: int = 0
+    ended: Ended | None = None
+
+    state: str = ""
+    path: list[str] = field(default_factory=list)
+    visit: Visit = field(default_factory=Visit)
+    output: dict[str, Json] = field(default_factory=dict)
+    event: dict[str, Json] = field(default_factory=lambda: {"name": None, "reason": None, "data": None})
+    fired: dict[int, int] = field(default_factory=dict)
+    failures: list[dict[str, Json]] = field(default_factory=list)
+    fault_reason: str | None = None
+    conversations: dict[str, Conversation] = field(default_factory=dict)
+    replies_by_model: dict[str, int] = field(default_factory=dict)
+    replies_by_state: dict[str, int] = field(default_factory=dict)
+
+    flight: Flight | None = None
+    flight_seq: int = 0
+    wait: Waited | None = None
+    waits: dict[str, Answered | None] = field(default_factory=dict)
+    """Each wait that could be answered, with its answer."""
+    inbox: dict[int, Answered] = field(default_factory=dict)
+    children: list[str] = field(default_factory=list)
+    """Spawned and not yet joined."""
+    spawned: int = 0
+
+    ceiling: Share | None = None
+    spent: Share = field(default_factory=Share)
+    """This, and all from here to `writes`, includes the children that have been joined."""
+    estimated_usd: Decimal = ZERO
+    overrun: bool = False
+    transitions: int = 0
+    tool_calls: Counter[str] = field(default_factory=Counter)
+    totals: dict[str, Decimal] = field(default_factory=dict)
+    writes: dict[str, Write] = field(default_factory=dict)
+    blocked_by: dict[str, Write] = field(default_factory=dict)
+    worked_ms: int = 0
+    certified_ms: int = 0
+    """The time that the certificate covers: every flight and wait, up to its limit."""
+
+    def __post_init__(self) -> None:
+        self.output = dict.fromkeys(self.machine.states)
+
+    @property
+    def id(self) -> str:
+        return self.created.run
+
+    @property
+    def left(self) -> Share:
+        assert self.ceiling is not None
+        return self.ceiling - self.spent
+
+    @property
+    def cancelling(self) -> bool:
+        return self.requested is not None and self.requested.status is Status.CANCELLED

@@ -1,0 +1,204 @@
+"""One step of one run: the moves that every kind of state is written in."""
+
+import functools
+from typing import Literal, Protocol, TypeAlias, TypeVar
+
+from msgspec import UNSET
+
+from statebound.kernel import entries as e
+from statebound.kernel import fold, lifecycle
+from statebound.kernel.lifecycle import Status
+from statebound.kernel.state import RunState
+from statebound.machine.events import ABORT, DONE, ESCALATE, FAULTS, TERMINALS
+from statebound.machine.expressions import ExpressionError
+from statebound.machine.spec import Loop, Machine, State, Tool
+from statebound.values import Json
+
+Moment: TypeAlias = Literal["turn", "mid-turn", "step"]
+
+_Answer = TypeVar("_Answer", bound=e.Entry | None)
+
+_rows_for = functools.lru_cache(maxsize=16384)(Machine.rows_for)
+
+
+class Outside(Protocol):
+    """All that the kernel cannot know by itself. Every answer is journaled, so an audit answers from the journal."""
+
+    def record(self, entry: e.Entry) -> None:
+        """Take the next entry, before the run changes by it. Later answers must reflect it."""
+
+    def funding(self) -> e.Funded | None:
+        """The run's ceiling, or None while other runs' holds are in the way."""
+
+    def hindrance(self, moment: Moment) -> e.Held | None: ...
+
+    def measure(self, loop: Loop, known: int) -> e.Measured | None:
+        """The size of the loop's tool schemas, if it is not the `known` one."""
+
+    def vet(self, tool: Tool, args: dict[str, Json]) -> e.Vetted | None:
+        """None if the arguments are right as they stand."""
+
+    def tally(self, tool: Tool, intent: str | None, args: dict[str, Json]) -> e.Tallied: ...
+
+    def children(self) -> e.Joined | None:
+        """None while any child is live."""
+
+
+class Fault(Exception):
+    """Ends the state with a fault event. `why` becomes the event's data."""
+
+    def __init__(self, event: str, reason: str, why: Json) -> None:
+        super().__init__(event, reason, why)
+        self.event, self.reason, self.why = event, reason, why
+
+
+def out_of_time(reason: str, state: str) -> Fault:
+    what = {
+        "guardrail:wall_clock": "The run used up its working time",
+        "guardrail:deadline": "The run's deadline passed",
+        "guardrail:state_timeout": "The time allowed ran out",
+    }[reason]
+    return Fault("timeout", reason, f"{what} in {state}.")
+
+
+class Step:
+    __slots__ = ("now", "outside", "run")
+
+    def __init__(self, run: RunState, outside: Outside, now: int) -> None:
+        self.run, self.outside, self.now = run, outside, now
+
+    @property
+    def state(self) -> State:
+        return self.run.machine.states[self.run.state]
+
+    def scope(self, **more: Json) -> dict[str, Json]:
+        run = self.run
+        return {"input": run.created.input, "output": run.output, "event": run.event, **more}
+
+    def emit(self, entry: e.Entry) -> None:
+        entry.at = self.now
+        self.outside.record(entry)
+        fold.apply(self.run, entry)
+
+    def heard(self, answer: _Answer) -> _Answer:
+        if answer is not None:
+            self.emit(answer)
+        return answer
+
+    # The lifecycle
+
+    def move(self, *statuses: Status) -> None:
+        for status in statuses:
+            if lifecycle.changes(self.run.status, status):
+                self.emit(e.Moved(status=status))
+
+    def rest(self) -> None:
+        """Give up the worker."""
+        run = self.run
+        if run.wait and run.wait.kind == "approval":
+            self.move(Status.AWAITING_APPROVAL)
+            return
+        self.move(Status.QUEUED)
+        if run.requested and run.requested.status is Status.PAUSED:
+            self.move(Status.PAUSED)
+
+    def end(self, status: Status, reason: str | None, outcome: str = ABORT, result: Json = None) -> None:
+        if self.run.wait:
+            self.emit(e.Closed(why="withdrawn"))
+        lifecycle.changes(self.run.status, status)
+        self.emit(e.Ended(status=status, outcome=outcome, reason=reason, result=result))
+
+    # Time
+
+    def time_left(self) -> tuple[int, str]:
+        """Milliseconds until the nearest limit, and that limit. Faults if it has passed."""
+        run, timeout = self.run, self.state.timeout_ms
+        nearest = run.machine.budget.working_ms - run.worked_ms, "guardrail:wall_clock"
+        if timeout is not None:
+            nearest = min(nearest, (timeout - run.visit.worked_ms, "guardrail:state_timeout"))
+        if run.created.deadline is not None:
+            nearest = min(nearest, (run.created.deadline - self.now, "guardrail:deadline"))
+        if nearest[0] <= 0:
+            raise out_of_time(nearest[1], run.state)
+        return nearest
+
+    def held(self, moment: Moment) -> bool:
+        """Whether the run had to stop short of its next effect."""
+        run = self.run
+        if run.requested is None:
+            held = self.heard(self.outside.hindrance(moment))
+            if held is None:
+                return False
+            if held.why == "memory":
+                raise Fault("budget_low", "guardrail:memory", "The worker was at its memory limit.")
+            if held.why == "halt":
+                deadline = run.created.deadline
+                ahead = deadline if deadline is not None and deadline > self.now else None
+                self.emit(e.Waited(id=f"{run.id}.halt", kind="halt", expires_at=ahead))
+        self.rest()
+        return True
+
+    # Transitions
+
+    def succeed(self, value: Json = UNSET) -> None:
+        if value is not UNSET:
+            self.emit(e.Produced(value=value))
+        self.leave(self.state.success)
+
+    def leave(self, event: str, reason: str | None = None, data: Json = UNSET, by: e.Cause = "runtime") -> None:
+        self.follow(*self.route(event, reason, data, by))
+
+    def give_up(self, reason: str, why: str) -> None:
+        """Escalate past the table, when the table itself cannot be trusted to lead on."""
+        self.follow(_escalation(reason, why), None)
+
+    def route(
+        self, event: str, reason: str | None = None, data: Json = UNSET, by: e.Cause = "runtime"
+    ) -> tuple[e.Transitioned, Json]:
+        """The move that the table gives for an event, and the run's result if it leads to `done`."""
+        run = self.run
+
+        def scope() -> dict[str, Json]:
+            in_hand = {"name": event, "reason": reason, "data": run.output[run.state] if data is UNSET else data}
+            return self.scope(event=in_hand)
+
+        try:
+            for row in _rows_for(run.machine, run.state, event):
+                spent = row.max is not None and run.fired.get(row.index, 0) >= row.max
+                if not spent and (row.guard is None or row.guard.holds(scope())):
+                    move = e.Transitioned(event=event, to=row.target, row=row.index, reason=reason, data=data, by=by)
+                    return move, run.machine.result.evaluate(scope()) if row.target == DONE else None
+        except ExpressionError as error:
+            return _escalation("expression", str(error)), None
+        raise AssertionError(f"check let {run.machine.id} through with no row for {event} in {run.state}")
+
+    def follow(self, move: e.Transitioned, result: Json) -> None:
+        self.emit(move)
+        if move.to not in TERMINALS:
+            return
+        run = self.run
+        reason = (None if move.row is None else run.machine.rows[move.row].reason) or move.reason
+        if move.to == DONE:
+            self.move(Status.COMPLETING)
+            self.end(Status.COMPLETED, reason, DONE, result)
+        else:
+            reason = reason or run.fault_reason
+            self.end(Status.TIMED_OUT if (reason or "").startswith("guardrail:") else Status.FAILED, reason, move.to)
+
+    def fail(self, fault: Fault) -> None:
+        assert fault.event in FAULTS
+        self.leave(fault.event, fault.reason, fault.why, _CAUSES.get(fault.event, "runtime"))
+
+
+_CAUSES: dict[str, e.Cause] = {
+    "timeout": "guardrail",
+    "budget_low": "guardrail",
+    "policy": "guardrail",
+    "gave_up": "model",
+    "tool_err": "external",
+    "human_reject": "external",
+}
+
+
+def _escalation(reason: str, why: str) -> e.Transitioned:
+    return e.Transitioned(event="error", to=ESCALATE, reason=reason, data=why)

@@ -1,0 +1,130 @@
+"""Waits, and the answers that close them. A wait is an entry with an expiry: nothing sleeps."""
+
+from statebound import limits
+from statebound.errors import ConflictError, IllegalTransitionError, InputError, NotFoundError
+from statebound.kernel import entries as e
+from statebound.kernel.fold import ANSWERABLE
+from statebound.kernel.lifecycle import Status
+from statebound.kernel.state import RunState
+from statebound.kernel.step import Fault, Step, out_of_time
+from statebound.machine.spec import Callback
+from statebound.values import Json, canonical
+
+
+def begin(
+    step: Step,
+    kind: e.WaitKind,
+    for_ms: int,
+    *,
+    tool: str | None = None,
+    args: dict[str, Json] | None = None,
+    prompt: str | None = None,
+) -> None:
+    run, deadline = step.run, step.run.created.deadline
+    name = f"{run.id}.{len(run.waits) + 1 if kind in ANSWERABLE else kind}"
+    wait = e.Waited(id=name, kind=kind, expires_at=step.now + for_ms, tool=tool, args=args, prompt=prompt)
+    if deadline is not None and deadline < step.now + for_ms:
+        wait.expires_at, wait.limit = deadline, "guardrail:deadline"
+    step.emit(wait)
+    if kind in ("callback", "signal"):
+        _deliver_kept(step)
+    if run.wait:
+        step.rest()
+
+
+def has_expired(wait: e.Waited, now: int) -> bool:
+    return wait.expires_at is not None and now >= wait.expires_at
+
+
+def require_consent(step: Step) -> e.Answered:
+    """The answer to the wait that has just closed. Faults if there was none, or it was no."""
+    wait, answer = step.run.visit.closed, step.run.visit.answer
+    assert wait is not None
+    if answer is None:
+        raise out_of_time(wait.limit, step.run.state)
+    if answer.answer == "reject":
+        why = f"Rejected by {answer.who or 'a person'}" + (f": {answer.why}" if answer.why else ".")
+        raise Fault("human_reject", "human_reject", why)
+    return answer
+
+
+def _deliver_kept(step: Step) -> None:
+    for seq, signal in list(step.run.inbox.items()):
+        if problem := _payload_problem(step.run, signal):
+            step.emit(e.Ignored(entry=seq, why=problem))
+        else:
+            step.emit(e.Accepted(answer=seq))
+            return
+
+
+def _payload_problem(run: RunState, signal: e.Answered) -> str | None:
+    state = run.machine.states[run.state]
+    problem = state.output.problem(signal.data) if isinstance(state, Callback) and state.output else None
+    return problem and f"the signal's data does not fit the output of {state.name}: {problem}"
+
+
+def _fits(answer: e.Answered, wait: e.Waited) -> bool:
+    return wait.kind in (("callback", "signal") if answer.answer == "signal" else ("approval",))
+
+
+def _same(answer: e.Answered, earlier: e.Answered | None) -> bool:
+    return earlier is not None and (earlier.answer, canonical(earlier.data)) == (answer.answer, canonical(answer.data))
+
+
+def is_repeat(run: RunState, answer: e.Answered) -> bool:
+    """Whether this answer has been given already. Raises if it can neither close a wait nor be kept for one."""
+    if run.wait and _fits(answer, run.wait) and answer.wait in (None, run.wait.id):
+        if has_expired(run.wait, answer.at):
+            raise ConflictError(f"the wait {run.wait.id} has expired, so the answer came too late")
+        if problem := _payload_problem(run, answer):
+            raise InputError(problem)
+        return False
+    if answer.wait is None and answer.answer == "signal" and not run.ended:
+        _check_keepable(run)
+        return False
+    if answer.wait is not None and answer.wait not in run.waits:
+        raise NotFoundError(f"run {run.id} has no wait {answer.wait}")
+    name = answer.wait or _latest_like(run, answer)
+    earlier = run.waits[name] if name else None
+    if _same(answer, earlier):
+        return True
+    if earlier:
+        raise ConflictError(f"the wait {name} was already answered: {earlier.answer}, by {earlier.who or 'someone'}")
+    if run.wait and name == run.wait.id:
+        raise ConflictError(f"the wait {name} is for {run.wait.kind}, so it cannot take {answer.answer}")
+    if name:
+        raise ConflictError(f"the wait {name} has expired or was withdrawn, so the answer came too late")
+    if answer.answer == "signal":
+        raise ConflictError(f"run {run.id} is {run.status}, so it takes no signal")
+    raise IllegalTransitionError(run.status, Status.APPROVED if answer.answer == "approve" else Status.RUNNING)
+
+
+def _latest_like(run: RunState, answer: e.Answered) -> str | None:
+    """The closed wait that an answer with no name was most likely meant for."""
+    for name, earlier in reversed(run.waits.items()):
+        still_open = run.wait is not None and run.wait.id == name
+        if not still_open and (earlier is None or (earlier.answer == "signal") == (answer.answer == "signal")):
+            return name
+    return None
+
+
+def _check_keepable(run: RunState) -> None:
+    machine = run.machine
+    callbacks = any(isinstance(state, Callback) for state in machine.states.values())
+    if not callbacks and all(tool.wait_ms is None for tool in machine.tools.values()):
+        raise ConflictError(f"{machine.name} has no callback and no wait tool, so it takes no signal")
+    if len(run.inbox) >= limits.KEPT_SIGNALS:
+        raise ConflictError(f"run {run.id} already keeps {limits.KEPT_SIGNALS} signals that it has not waited for")
+
+
+def take_answer(step: Step, answer: e.Answered) -> None:
+    run = step.run
+    repeat = is_repeat(run, answer)
+    step.emit(answer)
+    if repeat:
+        step.emit(e.Ignored(entry=run.seq, why="this answer was already given"))
+    elif run.wait and _fits(answer, run.wait):
+        step.emit(e.Accepted(answer=run.seq))
+        if run.status is Status.AWAITING_APPROVAL:
+            step.move(*((Status.APPROVED,) if answer.answer == "approve" else ()), Status.RUNNING)
+            step.rest()
