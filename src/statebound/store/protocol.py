@@ -1,0 +1,74 @@
+"""What the runtime needs of a database. The SQL itself is shared, in the modules beside this one."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+if TYPE_CHECKING:
+    from statebound.store.runs import RunRow
+
+T = TypeVar("T")
+
+
+class Transaction(Protocol):
+    """SQL has `?` for each parameter. A change may be held back until the next query or the commit."""
+
+    @property
+    def now(self) -> int:
+        """The store's clock, in milliseconds since 1970. It decides leases and expiries."""
+
+    @property
+    def memo(self) -> dict[str, Any]:
+        """Lives as long as the transaction, which many pieces of work may share."""
+
+    def query(self, sql: str, params: Sequence[object] = ()) -> list[Any]: ...
+
+    def execute(self, sql: str, params: Sequence[object] = ()) -> None: ...
+
+    def execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None: ...
+
+    def lock_workspace(self) -> None:
+        """Wait for every other transaction that touches what jobs share: credits and `once_per: workspace`."""
+
+    def schedule(self, row: "RunRow", at: int) -> None:
+        """Have the run delivered at this time. Its row's `wake_at` says the same."""
+
+
+class Crew(Protocol):
+    """The worker's side of a delivery."""
+
+    @property
+    def families(self) -> Sequence[str]:
+        """The names of the root machines that it serves."""
+
+    @property
+    def slots(self) -> int:
+        """The most runs that it advances at once."""
+
+    @property
+    def accepting(self) -> bool:
+        """False while it should be given nothing new."""
+
+    @property
+    def finished(self) -> bool:
+        """True once delivery should end."""
+
+    def advance(self, row: "RunRow") -> Coroutine[Any, Any, None]:
+        """Drive the run until it ends or waits. Safe to call twice or late, and raises nothing."""
+
+
+class Store(Protocol):
+    """Every method raises `StoreError` when the database cannot be used."""
+
+    async def transact(self, work: Callable[[Transaction], T], job: str | None) -> T:
+        """Run `work` and commit it durably, alone among the transactions of this job, or of all jobs if None.
+
+        `work` may be run again if its transaction is rolled back, and may be run on another thread.
+        """
+
+    async def read(self, work: Callable[[Transaction], T]) -> T:
+        """Run `work` on one snapshot."""
+
+    async def deliver(self, crew: Crew) -> None:
+        """Hand over each run as it falls due until the crew has finished, then wait for those in hand."""
+
+    async def close(self) -> None: ...

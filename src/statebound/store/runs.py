@@ -1,0 +1,219 @@
+"""Runs and their entries. A run's row is an index of its journal, written in the same transaction."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from statebound.errors import NotFoundError
+from statebound.kernel.chain import GENESIS
+from statebound.kernel.lifecycle import Status
+from statebound.store.protocol import Transaction
+from statebound.values import clean_text
+
+PICO = 10**12
+_MOST_PICODOLLARS = 2**63 - 1
+_IDS_PER_QUERY = 500
+
+
+class RunRow(NamedTuple):
+    """`family` is the name of the root's machine. `wake_at` is when the run next needs a worker: while it is
+    `RUNNING`, that is when its lease lapses. `waiting` is the kind of its wait, or `pause`.
+    """
+
+    number: int
+    id: str
+    family: str
+    job: str
+    attempt: int
+    root: str
+    parent: str | None
+    machine: str
+    definition: str
+    folder: str | None
+    created_at: int
+    status: str = Status.PENDING.value
+    waiting: str | None = None
+    wake_at: int | None = None
+    epoch: int = 0
+    seq: int = 0
+    head: bytes = GENESIS
+    spent_picodollars: int = 0
+    model_calls: int = 0
+    outcome: str | None = None
+    reason: str | None = None
+    ended_at: int | None = None
+
+    @property
+    def job_key(self) -> str:
+        return job_key(self.family, self.job)
+
+    @property
+    def spent_usd(self) -> Decimal:
+        return Decimal(self.spent_picodollars) / PICO
+
+
+_SELECT = f"SELECT {', '.join(RunRow._fields)} FROM runs"
+_INSERT = f"INSERT INTO runs ({', '.join(RunRow._fields[1:])}) VALUES ({', '.join('?' * len(RunRow._fields[1:]))})"
+
+
+def job_key(family: str, job: str) -> str:
+    return f"{family}/{job}"
+
+
+def picodollars(usd: Decimal) -> int:
+    return min(int(usd * PICO), _MOST_PICODOLLARS)
+
+
+def marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def select(tx: Transaction, clauses: str, params: Sequence[object] = ()) -> list[RunRow]:
+    return list(map(RunRow._make, tx.query(f"{_SELECT} {clauses}", params)))
+
+
+def get(tx: Transaction, run_id: str) -> RunRow:
+    rows = select(tx, "WHERE id = ?", (clean_text(str(run_id)),))
+    if not rows:
+        raise NotFoundError(f"there is no run {run_id!r}. `statebound runs` lists them")
+    return rows[0]
+
+
+def latest_of_job(tx: Transaction, family: str, job: str) -> RunRow | None:
+    rows = select(tx, "WHERE job = ? AND family = ? AND parent IS NULL ORDER BY attempt DESC LIMIT 1", (job, family))
+    return rows[0] if rows else None
+
+
+def children(tx: Transaction, parent: str) -> list[RunRow]:
+    return select(tx, "WHERE parent = ? ORDER BY number", (parent,))
+
+
+def live_children(tx: Transaction, parent: str) -> list[RunRow]:
+    return select(tx, "WHERE parent = ? AND ended_at IS NULL ORDER BY number", (parent,))
+
+
+def has_live_child(tx: Transaction, parent: str) -> bool:
+    return bool(tx.query("SELECT 1 FROM runs WHERE parent = ? AND ended_at IS NULL LIMIT 1", (parent,)))
+
+
+def waiting_for(tx: Transaction, kind: str | None) -> list[RunRow]:
+    """With no `kind`, the live runs that wait for nothing: they are running, or ready to."""
+    clause, params = ("waiting IS NULL", ()) if kind is None else ("waiting = ?", (kind,))
+    return select(tx, f"WHERE {clause} AND ended_at IS NULL ORDER BY number", params)
+
+
+def due(tx: Transaction, families: Sequence[str], most: int) -> list[RunRow]:
+    """Children first, since their parents hold credit until they end. Then the longest overdue."""
+    rows: list[RunRow] = []
+    for queue in ("parent IS NOT NULL", "parent IS NULL"):
+        clauses = f"WHERE {queue} AND family = ? AND wake_at <= ? ORDER BY wake_at LIMIT ?"
+        found = [row for family in families for row in select(tx, clauses, (family, tx.now, most - len(rows)))]
+        rows += sorted(found, key=lambda row: row.wake_at or 0)[: most - len(rows)]
+    return rows
+
+
+def due_below(tx: Transaction, root: str, most: int) -> list[RunRow]:
+    clauses = "WHERE parent IS NOT NULL AND root = ? AND wake_at <= ? ORDER BY wake_at LIMIT ?"
+    return select(tx, clauses, (root, tx.now, most))
+
+
+def goes_on_below(tx: Transaction, root: str) -> bool:
+    """Whether any run below this root will move with no one's help."""
+    unaided = "ended_at IS NULL AND (waiting IS NULL OR waiting = 'delay' OR wake_at <= ?)"
+    return bool(
+        tx.query(f"SELECT 1 FROM runs WHERE parent IS NOT NULL AND root = ? AND {unaided} LIMIT 1", (root, tx.now))
+    )
+
+
+def goes_on(tx: Transaction, families: Sequence[str]) -> bool:
+    """Whether any run of these machines will move with no one's help."""
+    served = f"ended_at IS NULL AND family IN ({marks(families)}) LIMIT 1"
+    unaided = ("waiting IS NULL", "waiting = 'delay'")
+    found = any(tx.query(f"SELECT 1 FROM runs WHERE {clause} AND {served}", families) for clause in unaided)
+    return found or bool(due(tx, families, 1))
+
+
+def any_leased(tx: Transaction) -> bool:
+    leased = "waiting IS NULL AND ended_at IS NULL AND status = 'RUNNING' AND wake_at > ?"
+    return bool(tx.query(f"SELECT 1 FROM runs WHERE {leased} LIMIT 1", (tx.now,)))
+
+
+def insert(tx: Transaction, row: RunRow) -> RunRow:
+    tx.execute(_INSERT, row[1:])
+    return row._replace(number=tx.query("SELECT number FROM runs WHERE id = ?", (row.id,))[0][0])
+
+
+def position(tx: Transaction, number: int) -> int:
+    """How many entries the run has."""
+    seq: int = tx.query("SELECT seq FROM runs WHERE number = ?", (number,))[0][0]
+    return seq
+
+
+def append(tx: Transaction, entries: Sequence[tuple[int, int, bytes, str]]) -> None:
+    tx.execute_many("INSERT INTO entries (run, seq, hash, body) VALUES (?, ?, ?, ?)", entries)
+
+
+def entries(tx: Transaction, number: int, after: int = 0) -> list[tuple[int, bytes, str]]:
+    return tx.query("SELECT seq, hash, body FROM entries WHERE run = ? AND seq > ? ORDER BY seq", (number, after))
+
+
+def first_entry(tx: Transaction, number: int) -> str:
+    body: str = tx.query("SELECT body FROM entries WHERE run = ? AND seq = 1", (number,))[0][0]
+    return body
+
+
+def save_progress(tx: Transaction, number: int, seq: int, head: bytes, usd: Decimal, model_calls: int) -> None:
+    """The update of a step that changes no status, which touches no index."""
+    sql = "UPDATE runs SET seq = ?, head = ?, spent_picodollars = ?, model_calls = ? WHERE number = ?"
+    tx.execute(sql, (seq, head, picodollars(usd), model_calls, number))
+
+
+_MUTABLE = RunRow._fields.index("status")
+_SAVE = f"UPDATE runs SET {', '.join(f'{name} = ?' for name in RunRow._fields[_MUTABLE:])} WHERE number = ?"
+
+
+def save(tx: Transaction, row: RunRow) -> None:
+    tx.execute(_SAVE, (*row[_MUTABLE:], row.number))
+    if row.wake_at is not None and row.status != "RUNNING":
+        tx.schedule(row, row.wake_at)
+
+
+def wake(tx: Transaction, row: RunRow, at: int | None) -> None:
+    tx.execute("UPDATE runs SET wake_at = ? WHERE number = ? AND ended_at IS NULL", (at, row.number))
+    if at is not None:
+        tx.schedule(row, at)
+
+
+def renew(tx: Transaction, leases: Sequence[tuple[int, int]], until: int) -> None:
+    """Move the end of each lease, given as the run's number and epoch, that is still held."""
+    sql = "UPDATE runs SET wake_at = ? WHERE number = ? AND epoch = ? AND status = 'RUNNING'"
+    tx.execute_many(sql, [(until, *lease) for lease in leases])
+
+
+def leased(tx: Transaction, numbers: Sequence[int]) -> set[tuple[int, int]]:
+    """The number and epoch of those of these runs that are running."""
+    chunks = (numbers[start : start + _IDS_PER_QUERY] for start in range(0, len(numbers), _IDS_PER_QUERY))
+    sql = "SELECT number, epoch FROM runs WHERE status = 'RUNNING' AND number IN ({})"
+    return {(number, epoch) for chunk in chunks for number, epoch in tx.query(sql.format(marks(chunk)), chunk)}
+
+
+def keep_definition(tx: Transaction, hash: str, document: str) -> None:
+    if hash not in tx.memo and not tx.query("SELECT 1 FROM definitions WHERE hash = ?", (hash,)):
+        tx.execute("INSERT INTO definitions (hash, document) VALUES (?, ?) ON CONFLICT DO NOTHING", (hash, document))
+    tx.memo[hash] = True
+
+
+def definition(tx: Transaction, hash: str) -> str:
+    document: str = tx.query("SELECT document FROM definitions WHERE hash = ?", (hash,))[0][0]
+    return document
+
+
+def waiting_below(tx: Transaction, row: RunRow, kinds: Sequence[str], most: int) -> list[RunRow]:
+    """A child's id is its parent's with a dash and a number, so a prefix finds all depths."""
+    clauses = f"WHERE parent IS NOT NULL AND root = ? AND id LIKE ? AND waiting IN ({marks(kinds)})"
+    return select(tx, f"{clauses} ORDER BY number LIMIT ?", (row.root, f"{row.id}-%", *kinds, most))
+
+
+def next_wake_below(tx: Transaction, root: str) -> int | None:
+    at: int | None = tx.query("SELECT MIN(wake_at) FROM runs WHERE parent IS NOT NULL AND root = ?", (root,))[0][0]
+    return at
