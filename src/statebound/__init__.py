@@ -1,1 +1,70 @@
-"""LLM agents inside a finite state machine, with a proved and enforced worst case."""
+"""LLM agents inside a finite state machine, with a proved and enforced worst case.
+
+The names in `__all__` are the whole public interface. The modules below this one may change at any time.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from statebound.errors import (
+    BatchError,
+    ConflictError,
+    IllegalTransitionError,
+    InputError,
+    MachineError,
+    NotFoundError,
+    SetupError,
+    StateboundError,
+    StoreError,
+    ToolError,
+)
+
+if TYPE_CHECKING:
+    from statebound.kernel.audit import Audit
+    from statebound.loading import load
+    from statebound.machine.spec import Machine
+    from statebound.runtime.api import Runtime
+    from statebound.runtime.blocking import run
+    from statebound.runtime.view import Run
+    from statebound.tools.protocol import ToolContext
+
+__all__ = [
+    "Audit",
+    "BatchError",
+    "ConflictError",
+    "IllegalTransitionError",
+    "InputError",
+    "Machine",
+    "MachineError",
+    "NotFoundError",
+    "Run",
+    "Runtime",
+    "SetupError",
+    "StateboundError",
+    "StoreError",
+    "ToolContext",
+    "ToolError",
+    "load",
+    "run",
+]
+
+# Imported on first use, so that a module of tools that needs only `ToolError` pays for nothing else.
+_HOMES = {
+    "Audit": "kernel.audit",
+    "Machine": "machine.spec",
+    "Run": "runtime.view",
+    "Runtime": "runtime.api",
+    "ToolContext": "tools.protocol",
+    "load": "loading",
+    "run": "runtime.blocking",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'statebound' has no attribute {name!r}")
+    return getattr(import_module(f"statebound.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

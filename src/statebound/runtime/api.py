@@ -1,0 +1,361 @@
+"""`Runtime`: every operation on runs. The command line and the HTTP API are thin layers over it."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Literal, Self, TypeAlias
+
+from statebound import limits
+from statebound.errors import BatchError, ConflictError, InputError, StateboundError
+from statebound.kernel import entries as e
+from statebound.kernel.audit import Audit, audit
+from statebound.kernel.lifecycle import Status
+from statebound.machine.spec import Machine
+from statebound.runtime import arguments, operations
+from statebound.runtime.core import Core
+from statebound.runtime.driver import Driver
+from statebound.runtime.following import follow
+from statebound.runtime.journal import Journal, Work
+from statebound.runtime.leases import Lease
+from statebound.runtime.library import Version, share_of
+from statebound.runtime.stats import stats
+from statebound.runtime.view import Run, export, needs_store, view
+from statebound.runtime.worker import Worker, driver_for
+from statebound.store import listing
+from statebound.store import runs as run_rows
+from statebound.store.opening import open_store
+from statebound.store.runs import RunRow
+from statebound.values import Json, clean, clean_text, parse_usd
+
+Usd: TypeAlias = Decimal | str | int | float
+Deadline: TypeAlias = datetime | timedelta
+
+_CANCEL_POLL_SECONDS = 0.1
+
+
+class Runtime:
+    """Use as `async with Runtime("runs.db") as runtime`. `db` is a path or a `postgresql://` URL.
+
+    `lease_seconds` is how long a dead worker keeps a run. `patience_seconds` is how long a run made here may stay
+    paused or wait for credit. `by`, wherever it is taken, is the name that the record gives for who asked.
+    """
+
+    def __init__(
+        self, db: str | Path | None = None, *, lease_seconds: float | None = None, patience_seconds: float | None = None
+    ) -> None:
+        self._db = db
+        self._lease_ms = arguments.milliseconds(lease_seconds, "STATEBOUND_LEASE_SECONDS", 15)
+        self._patience_ms = arguments.milliseconds(patience_seconds, "STATEBOUND_PATIENCE_SECONDS", e.WEEK_MS / 1000)
+        self._opened: Core | None = None
+        self._known: dict[str, Machine] = {}
+
+    async def __aenter__(self) -> Self:
+        self._opened = self._opened or Core(await open_store(self._db), self._lease_ms)
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        core, self._opened = self._core, None
+        await core.close()
+
+    @property
+    def _core(self) -> Core:
+        if self._opened is None:
+            raise StateboundError("the runtime is not open. Use it as `async with Runtime(...) as runtime`")
+        return self._opened
+
+    # Starting and driving
+
+    async def run(
+        self,
+        machine: Machine,
+        input: Json = None,
+        *,
+        job: str | None = None,
+        budget: Usd | None = None,
+        deadline: Deadline | None = None,
+        by: str | None = None,
+    ) -> Run:
+        """Run here until the run ends or needs a person or a callback. The same `job` joins the same run."""
+        core = self._core
+        order = self._order(await self._version(machine), input, job, budget, deadline, by)
+        driver = Driver(core, await core.outfitter.equip(machine))
+
+        def begin(work: Work) -> tuple[Journal, Lease | None, bool]:
+            if journal := operations.find_job(work, order):
+                return journal, None, False
+            journal = operations.start(work, order)
+            return journal, None if core.stopping else driver.take(work, journal), True
+
+        journal, lease, is_new = await core.transact(begin, order.job_key)
+        if lease:
+            await driver.drive(lease)
+            journal = lease.journal or journal
+        if is_new and journal.run.ended and not needs_store(journal.run):
+            return view(None, journal, is_new=True)
+        if not journal.run.ended:
+            await follow(core, await driver_for(core, journal.row, machine), journal.row.id)
+        return await self._show(journal.row.id, is_new=is_new)
+
+    async def submit(
+        self,
+        machine: Machine,
+        input: Json = None,
+        *,
+        job: str | None = None,
+        budget: Usd | None = None,
+        deadline: Deadline | None = None,
+        by: str | None = None,
+    ) -> Run:
+        """Queue a run for a worker. The same `job` gives the same run."""
+        order = self._order(await self._version(machine), input, job, budget, deadline, by)
+        return await self._core.transact(lambda work: _submit(work, order), order.job_key)
+
+    async def submit_batch(
+        self,
+        machine: Machine,
+        items: Iterable[Mapping[str, Json]],
+        *,
+        budget: Usd | None = None,
+        deadline: Deadline | None = None,
+        by: str | None = None,
+    ) -> list[Run]:
+        """Queue a run for each `{"job": …, "input": …}`, or none if any is refused. The error's `item` says which."""
+        version, orders = await self._version(machine), list[operations.Order]()
+        for index, item in enumerate(items):
+            with _blaming(index):
+                if index == limits.BATCH_RUNS:
+                    raise InputError(f"a batch holds at most {limits.BATCH_RUNS:,} runs")
+                if not isinstance(item, Mapping) or "input" not in item or not set(item) <= {"job", "input"}:
+                    raise InputError('it must be an object with "input" and, if wanted, "job"')
+                orders.append(self._order(version, item["input"], item.get("job"), budget, deadline, by))
+
+        def submit_all(work: Work) -> list[Run]:
+            submitted = []
+            for index, order in enumerate(orders):
+                with _blaming(index):
+                    submitted.append(_submit(work, order))
+            return submitted
+
+        return await self._core.transact(submit_all, None)
+
+    async def worker(
+        self, *machines: Machine, drain: bool = False, concurrency: int = 64, memory_mb: int | None = None
+    ) -> None:
+        """Work on the runs of these machines and their children until `stop`, or with `drain` until none can go on."""
+        self._known |= {machine.name: machine for machine in map(arguments.machine, machines)}
+        await Worker(self._core, machines, drain=drain, slots=concurrency, memory_mb=memory_mb).work()
+
+    def stop(self) -> None:
+        """Have each run in hand finish its turn and go back to the queue. `run` and `worker` then return."""
+        self._core.stop()
+
+    async def _version(self, machine: Machine) -> Version:
+        self._known[arguments.machine(machine).name] = machine
+        return (await self._core.outfitter.equip(machine)).version
+
+    def _order(
+        self, version: Version, input: Json, job: Json, budget: Usd | None, deadline: Deadline | None, by: str | None
+    ) -> operations.Order:
+        run_id = self._core.new_id()
+        return operations.Order(
+            version=version,
+            folder=clean_text(str(version.machine.folder.absolute())),
+            run=run_id,
+            job=run_id if job is None else arguments.job(job),
+            input=arguments.input_for(version.machine, input),
+            budget=None if budget is None else parse_usd(budget, "the budget"),
+            deadline=arguments.deadline(deadline),
+            patience_ms=self._patience_ms,
+            who=arguments.remark(by, "the name"),
+        )
+
+    async def _equipped_version(self, root: RunRow) -> tuple[Version, Driver]:
+        """A run's own version, with the code of its machine as known here, or else from where it was started."""
+        stored = await self._core.read(lambda work: work.library.get(work.tx, root.definition))
+        equipment = await self._core.outfitter.equip_stored(
+            stored, self._known.get(root.family) or Path(root.folder or "")
+        )
+        return equipment.version, Driver(self._core, equipment)
+
+    # Looking
+
+    async def runs(
+        self,
+        limit: int = 20,
+        *,
+        before: str | None = None,
+        machine: str | None = None,
+        job: str | None = None,
+        status: str | None = None,
+        outcome: str | None = None,
+        reason: str | None = None,
+    ) -> list[Run]:
+        """The newest runs, without children, older than the run `before`. `machine` is a name or an id."""
+        if not 0 <= limit <= limits.LISTED_RUNS:
+            raise InputError(f"the limit must be from 0 to {limits.LISTED_RUNS:,}")
+        wanted = {"machine" if "@" in (machine or "") else "family": machine, "job": job, "status": status}
+        wanted = clean(wanted | {"outcome": outcome, "reason": reason, "before": before})
+        return await self._core.read(
+            lambda work: [view(work, work.load(row)) for row in listing.page(work.tx, limit, **wanted)]
+        )
+
+    async def show(self, run_id: str) -> Run:
+        return await self._show(run_id)
+
+    async def _show(self, run_id: str, *, is_new: bool = False) -> Run:
+        return await self._core.read(lambda work: view(work, work.load(run_rows.get(work.tx, run_id)), is_new=is_new))
+
+    async def _row(self, run_id: str) -> RunRow:
+        return await self._core.read(lambda work: run_rows.get(work.tx, run_id))
+
+    async def journal(self, run_id: str) -> dict[str, Json]:
+        """The run's entries with its definition, prices, children and job record: all that `audit` needs."""
+        return await self._core.read(lambda work: export(work, run_rows.get(work.tx, run_id)))
+
+    async def audit(self, run_id: str) -> Audit:
+        return audit(await self.journal(run_id))
+
+    async def stats(self, since: timedelta | None = None) -> dict[str, Json]:
+        """Rates by outcome and reason, in all and by machine id, of runs that are live or ended within `since`."""
+        return await self._core.read(
+            lambda work: stats(work, None if since is None else since // timedelta(milliseconds=1))
+        )
+
+    # Answering
+
+    async def approve(
+        self, run_id: str, *, wait: str | None = None, by: str | None = None, comment: str | None = None
+    ) -> Run:
+        """The run is queued again: a worker, or `run` with the same job, carries it on."""
+        return await self._answer(run_id, "approve", wait, None, by, comment)
+
+    async def reject(
+        self, run_id: str, *, wait: str | None = None, by: str | None = None, comment: str | None = None
+    ) -> Run:
+        return await self._answer(run_id, "reject", wait, None, by, comment)
+
+    async def signal(self, run_id: str, data: Json = None, *, wait: str | None = None, by: str | None = None) -> Run:
+        """Answer a callback or a `wait` tool. With no `wait`, a signal that comes early is kept."""
+        return await self._answer(run_id, "signal", wait, clean(data, "the signal's data"), by, None)
+
+    async def _answer(
+        self,
+        run_id: str,
+        answer: Literal["approve", "reject", "signal"],
+        wait: str | None,
+        data: Json,
+        by: str | None,
+        comment: str | None,
+    ) -> Run:
+        given = e.Answered(answer=answer, wait=arguments.remark(wait, "the wait"), data=data, **_signed(by, comment))
+        row = await self._row(run_id)
+        await self._core.transact(lambda work: operations.answer(work, row.id, given), row.job_key)
+        return await self._show(row.id)
+
+    # Operating
+
+    async def pause(self, run_id: str, *, by: str | None = None, comment: str | None = None) -> Run:
+        """A run that is running pauses before its next effect. Its children pause with it."""
+        return await self._show((await self._request(run_id, Status.PAUSED, by, comment)).id)
+
+    async def resume(
+        self, run_id: str, *, drive: bool = True, by: str | None = None, comment: str | None = None
+    ) -> Run:
+        """Lift a pause, and with `drive` carry the run on here as `run` does."""
+        row = await self._row(run_id)
+        driver = (await self._equipped_version(await self._row(row.root)))[1] if drive and not row.ended_at else None
+        await self._request(run_id, Status.QUEUED, by, comment)
+        if driver:
+            await follow(self._core, driver, row.root)
+        return await self._show(row.id)
+
+    async def cancel(self, run_id: str, *, wait: bool = True, by: str | None = None, comment: str | None = None) -> Run:
+        """A write in flight is let finish first, so that the record is true. With `wait`, return once it has."""
+        row = await self._request(run_id, Status.CANCELLED, by, comment)
+        again = e.Requested(status=Status.CANCELLED, **_signed(by, comment))
+        while wait and (await self._row(row.id)).ended_at is None:
+            await asyncio.sleep(_CANCEL_POLL_SECONDS)
+            await self._core.transact(lambda work: operations.press_cancel(work, row, again), row.job_key)
+        return await self._show(row.id)
+
+    async def _request(self, run_id: str, status: Status, by: str | None, comment: str | None) -> RunRow:
+        asked, row = e.Requested(status=status, **_signed(by, comment)), await self._row(run_id)
+        await self._core.transact(lambda work: operations.request(work, row.id, asked), row.job_key)
+        return row
+
+    async def retry(
+        self,
+        run_id: str,
+        machine: Machine | None = None,
+        *,
+        budget: Usd | None = None,
+        drive: bool = True,
+        by: str | None = None,
+    ) -> Run:
+        """Make a new run of an ended run's job, on the same version and budget unless others are given.
+
+        The job's writes and limits still hold. With `drive`, carry the new run on here as `run` does.
+        """
+        row = await self._row(run_id)
+        if row.parent:
+            raise ConflictError(f"run {row.id} is a child. Retry its root, {row.root}")
+        if row.ended_at is None:
+            raise ConflictError(f"run {row.id} is {row.status}, and only an ended run can be retried")
+        if machine and arguments.machine(machine).name != row.family:
+            raise InputError(f"run {row.id} is of {row.family}, not of {machine.name}")
+        earlier = (await self._core.read(lambda work: work.load(row))).run
+        version = await self._version(machine) if machine else (await self._equipped_version(row))[0]
+        if budget is None and earlier.created.wanted.usd < share_of(earlier.machine).usd:
+            budget = earlier.created.wanted.usd
+        order = self._order(version, earlier.created.input, row.job, budget, None, by)
+        new = (await self._core.transact(lambda work: operations.retry(work, order, row), row.job_key)).row
+        if drive:
+            await follow(self._core, (await self._equipped_version(new))[1], new.id)
+        return await self._show(new.id, is_new=new.id == order.run)
+
+    async def repair(
+        self, run_id: str, write: str, *, landed: bool, by: str | None = None, comment: str | None = None
+    ) -> dict[str, Json]:
+        """Say what became of a write in doubt. If it landed, the job's next run takes it as done."""
+        row, signed = await self._row(run_id), _signed(by, comment)
+        return await self._core.transact(
+            lambda work: operations.repair(work, row.id, clean_text(write), landed=landed, **signed), row.job_key
+        )
+
+    async def halt(self, *, lift: bool = False, by: str | None = None, comment: str | None = None) -> dict[str, Json]:
+        """The kill switch. Once this returns, no worker starts anything new; `in_flight` lists what had started."""
+        signed = _signed(by, comment)
+        return await self._core.transact(lambda work: operations.halt(work, lift=lift, **signed), None)
+
+    async def credits(
+        self, *, add: Usd | None = None, cap: Usd | None = None, by: str | None = None
+    ) -> dict[str, Json]:
+        """The workspace's credits, after adding to them or setting the cap on each run."""
+        if add is not None or cap is not None:
+            added = None if add is None else parse_usd(add, "the credits to add")
+            capped = None if cap is None else parse_usd(cap, "the cap")
+            who = arguments.remark(by, "the name")
+            await self._core.transact(
+                lambda work: operations.change_credits(work, add=added, cap=capped, who=who), None
+            )
+        return await self._core.read(operations.credits)
+
+
+def _submit(work: Work, order: operations.Order) -> Run:
+    known = operations.find_job(work, order)
+    return view(work, known or operations.start(work, order), is_new=known is None)
+
+
+def _signed(by: str | None, comment: str | None) -> dict[str, Json]:
+    return {"who": arguments.remark(by, "the name"), "why": arguments.remark(comment, "the comment")}
+
+
+@contextmanager
+def _blaming(index: int) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, ConflictError) as error:
+        raise BatchError(index, str(error)) from None

@@ -1,0 +1,64 @@
+"""What callers pass to `Runtime`, checked and put in the form that is stored."""
+
+import math
+import os
+import time
+from datetime import datetime, timedelta
+
+from statebound import limits
+from statebound.errors import InputError
+from statebound.machine.spec import Machine
+from statebound.values import Json, clean, clean_text
+
+_LATEST_MS = 253_402_300_799_000
+_LONGEST_SECONDS = 10 * 365 * 24 * 3600
+
+
+def machine(given: object) -> Machine:
+    if not isinstance(given, Machine):
+        raise InputError(f"the machine must be what statebound.load returns, not a {type(given).__name__}")
+    return given
+
+
+def input_for(machine: Machine, given: object) -> Json:
+    input = clean({} if given is None else given, "the input")
+    if problem := machine.input.problem(input):
+        raise InputError(f"the input does not fit {machine.name}: {problem}")
+    return input
+
+
+def job(given: object) -> str:
+    if not isinstance(given, str) or not 0 < len(given) <= limits.JOB_CHARACTERS:
+        raise InputError(f"a job id must be text of 1 to {limits.JOB_CHARACTERS} characters")
+    return clean_text(given)
+
+
+def remark(given: str | None, what: str) -> str | None:
+    if given is not None and len(given) > limits.REMARK_CHARACTERS:
+        raise InputError(f"{what} is longer than the limit of {limits.REMARK_CHARACTERS:,} characters")
+    return given and clean_text(given)
+
+
+def deadline(given: datetime | timedelta | None) -> int | None:
+    """A time with no zone is local, as everywhere in Python."""
+    if given is None:
+        return None
+    if not isinstance(given, datetime | timedelta):
+        raise InputError("a deadline must be a datetime, or a timedelta from now")
+    try:
+        seconds = time.time() + given.total_seconds() if isinstance(given, timedelta) else given.timestamp()
+    except (ValueError, OverflowError):
+        raise InputError(f"the deadline {given} is out of range") from None
+    return min(max(round(seconds * 1000), 0), _LATEST_MS)
+
+
+def milliseconds(given: float | None, variable: str, default: float) -> int:
+    """A number of seconds from an argument, else from the environment."""
+    text = str(os.environ.get(variable) or default if given is None else given)
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0.001 <= seconds <= _LONGEST_SECONDS:
+        raise InputError(f"{variable} is {text!r}, and must be a positive number of seconds")
+    return round(seconds * 1000)

@@ -1,0 +1,97 @@
+"""The parts of one process's runtime, and its one way to the store."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from statebound.kernel.entries import Entry, Held
+from statebound.kernel.step import Moment
+from statebound.runtime.equipment import Outfitter
+from statebound.runtime.journal import Journal, Work
+from statebound.runtime.leases import Leases
+from statebound.runtime.library import Library
+from statebound.store.protocol import Store, T, Transaction
+
+log = logging.getLogger("statebound")
+
+Observer: TypeAlias = Callable[[Journal, list[Entry]], None]
+"""Told of the entries that this process has just committed. It must be quick, and must change nothing."""
+
+
+class Core:
+    """A simulation passes its own store, outfitter and source of randomness."""
+
+    def __init__(
+        self, store: Store, lease_ms: int, outfitter: Outfitter | None = None, rng: random.Random | None = None
+    ) -> None:
+        self.store = store
+        self.outfitter = outfitter or Outfitter()
+        self.rng = rng or random.SystemRandom()
+        self.library = Library()
+        self.worker = self.new_id()
+        self.leases = Leases(store, self.worker, lease_ms)
+        self.observers: list[Observer] = [self.leases.observe]
+        self.stopping = False
+        self.shedding = False
+        """Set at the hard memory limit, and cleared by the one run that it then stops."""
+        self._watchers: dict[str, list[asyncio.Event]] = {}
+
+    def new_id(self) -> str:
+        return f"{self.rng.getrandbits(64):016x}"
+
+    def hindrance(self, moment: Moment) -> Held | None:
+        if self.stopping and moment != "mid-turn":
+            return Held(why="shutdown")
+        if self.shedding and moment == "turn":
+            self.shedding = False
+            return Held(why="memory")
+        return None
+
+    async def read(self, look: Callable[[Work], T]) -> T:
+        return await self.store.read(lambda tx: look(Work(tx, self.library)))
+
+    async def transact(self, change: Callable[[Work], T], job: str | None) -> T:
+        def attempt(tx: Transaction) -> tuple[Work, T]:
+            work = Work(tx, self.library)
+            return work, change(work)
+
+        work, result = await self.store.transact(attempt, job)
+        for journal, entries in work.appended:
+            for observer in self.observers:
+                try:
+                    observer(journal, entries)
+                except Exception:
+                    log.exception("an observer failed")
+        for root in work.stirred:
+            for event in self._watchers.get(root, ()):
+                event.set()
+        return result
+
+    @contextmanager
+    def watching(self, root: str) -> Iterator[asyncio.Event]:
+        """An event that is set whenever this process changes the status or the wake-up of a run in that tree."""
+        event = asyncio.Event()
+        self._watchers.setdefault(root, []).append(event)
+        try:
+            yield event
+        finally:
+            self._watchers[root].remove(event)
+            if not self._watchers[root]:
+                del self._watchers[root]
+
+    def stop(self) -> None:
+        self.stopping = True
+        self.leases.cut_backoffs()
+        for events in self._watchers.values():
+            for event in events:
+                event.set()
+
+    async def close(self) -> None:
+        try:
+            await self.leases.close()
+            await self.outfitter.close()
+        finally:
+            await self.store.close()

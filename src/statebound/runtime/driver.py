@@ -1,0 +1,118 @@
+"""The one unit of work: take a run, then perform and commit in turn until it ends or waits."""
+
+import asyncio
+
+from statebound.kernel import engine
+from statebound.kernel import entries as e
+from statebound.kernel.lifecycle import Status
+from statebound.runtime import effects, stepping
+from statebound.runtime.core import Core
+from statebound.runtime.equipment import Equipment
+from statebound.runtime.journal import Journal, Work
+from statebound.runtime.leases import Lease
+from statebound.store import runs, workspace
+from statebound.store.runs import RunRow
+
+_left_behind: set[asyncio.Task[None]] = set()
+
+
+class Driver:
+    """Drives the runs of one version of a machine."""
+
+    def __init__(self, core: Core, equipment: Equipment) -> None:
+        self._core, self._equipment = core, equipment
+        self._hands = stepping.Hands(equipment, core.hindrance, core.leases.ms)
+
+    async def advance(self, row: RunRow) -> None:
+        """Safe to call twice or late: a run that is not due is left alone."""
+
+        def take_if_due(work: Work) -> Lease | None:
+            current = runs.get(work.tx, row.id)
+            return self.take(work, work.load(current)) if self.may_take(work, current) else None
+
+        if lease := await self._core.transact(take_if_due, row.job_key):
+            await self.drive(lease)
+
+    def may_take(self, work: Work, row: RunRow) -> bool:
+        due = row.wake_at is not None and row.wake_at <= work.tx.now
+        return due and not self._core.stopping and not (row.status == Status.RUNNING and row.id in self._core.leases)
+
+    def take(self, work: Work, journal: Journal) -> Lease | None:
+        run = journal.run
+        if not engine.is_due(run, max(work.tx.now, run.at)):
+            runs.wake(work.tx, journal.row, engine.wake_at(run))
+            return None
+        stepping.step(work, journal, e.Taken(worker=self._core.worker), self._hands)
+        return Lease(journal.row, run.epoch, journal, run.flight, run.flight_seq)
+
+    async def drive(self, lease: Lease) -> None:
+        """The flights run in a task of their own, so that one which will not stop can be left behind with it."""
+        if lease.flight is None:
+            return None
+        self._core.leases.hold(lease)
+        loop = asyncio.get_running_loop()
+        outcome: e.Entry | None = None
+        try:
+            while lease.flight:
+                alarm = lease.alarm = loop.create_future()
+                task = loop.create_task(self._fly(lease, outcome, alarm))
+                try:
+                    await asyncio.wait((task, alarm), return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    _leave_behind(task)
+                if not alarm.done():
+                    return task.result()
+                lease.performing = False
+                if (outcome := alarm.result()) is None:
+                    lease.flight = None
+        finally:
+            lease.alarm = None
+            self._core.leases.release(lease)
+
+    async def _fly(self, lease: Lease, outcome: e.Entry | None, alarm: asyncio.Future[e.Entry | None]) -> None:
+        loop = asyncio.get_running_loop()
+        if outcome is not None:
+            await self._report(lease, outcome)
+        while flight := lease.flight:
+            assert lease.journal is not None
+            timer = None
+            if type(flight) is not e.Backoff:
+                timer = loop.call_later(flight.limit_ms / 1000, _overdue, lease, alarm)
+            lease.performing = True
+            try:
+                outcome = await effects.perform(self._core, self._equipment, lease.journal.run, flight)
+            finally:
+                if timer:
+                    timer.cancel()
+            if alarm.done() or lease.alarm is not alarm:
+                return
+            lease.performing = False
+            await self._report(lease, outcome)
+
+    async def _report(self, lease: Lease, outcome: e.Entry) -> None:
+        def land(work: Work) -> tuple[Journal, bool]:
+            journal, lease.journal = lease.journal, None
+            journal = work.catch_up(journal) if journal else work.load(runs.get(work.tx, lease.row.id))
+            run = journal.run
+            if run.epoch == lease.epoch and run.flight and run.flight_seq == lease.flight_seq:
+                stepping.step(work, journal, outcome, self._hands)
+                return journal, True
+            if isinstance(lease.flight, e.ToolCalled) and lease.flight.key and isinstance(outcome, e.Returned):
+                late = {"run": run.id, "write": lease.flight.key, "result": outcome.result}
+                workspace.note(work.tx, lease.row.job_key, "late_result", **late)
+            return journal, False
+
+        lease.journal, still_held = await self._core.transact(land, lease.row.job_key)
+        run = lease.journal.run
+        lease.flight, lease.flight_seq = run.flight if still_held else None, run.flight_seq
+
+
+def _overdue(lease: Lease, alarm: asyncio.Future[e.Entry | None]) -> None:
+    if lease.alarm is alarm:
+        lease.interrupt(e.Overdue())
+
+
+def _leave_behind(task: asyncio.Task[None]) -> None:
+    if task.cancel():
+        _left_behind.add(task)
+        task.add_done_callback(_left_behind.discard)

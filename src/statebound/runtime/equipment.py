@@ -1,0 +1,110 @@
+"""The tools and model clients of one version of a machine, opened before any of its runs is made or taken."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from statebound.kernel import conversation, endings
+from statebound.kernel.messages import Offer
+from statebound.machine.definition import restore
+from statebound.machine.spec import Agent, Evaluate, Machine, Model, Transform
+from statebound.models.connect import connect
+from statebound.models.protocol import Client
+from statebound.runtime.library import Version
+from statebound.tools.protocol import Toolbox
+from statebound.tools.toolbox import open_toolbox
+
+
+class ToolboxOpener(Protocol):
+    def __call__(self, machine: Machine, *, beside_only: bool = False) -> Awaitable[Toolbox]: ...
+
+
+class Equipment:
+    """Everything is keyed first by the `path` of a machine in the version's tree."""
+
+    def __init__(self, version: Version) -> None:
+        self.version = version
+        self.toolboxes: dict[str, Toolbox] = {}
+        self.clients: dict[tuple[str, str], Client] = {}
+        self.offers: dict[tuple[str, str], list[Offer]] = {}
+        self.offer_sizes: dict[tuple[str, str], int] = {}
+
+    async def close(self) -> None:
+        parts: list[Toolbox | Client] = [*self.toolboxes.values(), *self.clients.values()]
+        await asyncio.gather(*(part.close() for part in parts))
+
+
+class Outfitter:
+    """Opens each machine's equipment once, however many runs ask at the same time."""
+
+    def __init__(
+        self, connect: Callable[[Model, Path], Client] = connect, open_toolbox: ToolboxOpener = open_toolbox
+    ) -> None:
+        self._connect, self._open_toolbox = connect, open_toolbox
+        self._opened: dict[tuple[object, ...], Equipment] = {}
+        self._by_machine: dict[Machine, Equipment] = {}
+        self._lock = asyncio.Lock()
+
+    async def equip(self, machine: Machine) -> Equipment:
+        if (equipment := self._by_machine.get(machine)) is None:
+            equipment = await self._open(Version.of(machine), beside_only=False)
+            # A program that loads its file for every run must not pile up machines here.
+            self._by_machine.setdefault(equipment.version.machine, equipment)
+        return equipment
+
+    async def equip_stored(self, stored: Version, served: Machine | Path) -> Equipment:
+        """Equip another version than the one in hand, with the code that is found beside `served`."""
+        folder, functions = (served, {}) if isinstance(served, Path) else (served.folder, served.functions)
+        if equipment := self._opened.get(_identity(stored.hash, folder, functions)):
+            return equipment
+        machine = restore(msgspec.json.decode(stored.document), folder=folder, functions=functions)
+        vouched = isinstance(served, Machine) and set(_modules(machine)) <= set(_modules(served))
+        beside_only = isinstance(served, Machine) and not vouched
+        return await self._open(Version(machine, stored.hash, stored.document), beside_only=beside_only)
+
+    async def _open(self, version: Version, *, beside_only: bool) -> Equipment:
+        identity = _identity(version.hash, version.machine.folder, version.machine.functions)
+        async with self._lock:
+            if identity not in self._opened:
+                equipment = Equipment(version)
+                try:
+                    for machine in version.machine.tree.values():
+                        await self._fit(equipment, machine, beside_only)
+                except BaseException:
+                    await equipment.close()
+                    raise
+                self._opened[identity] = equipment
+        return self._opened[identity]
+
+    async def _fit(self, equipment: Equipment, machine: Machine, beside_only: bool) -> None:
+        toolbox = equipment.toolboxes[machine.path] = await self._open_toolbox(machine, beside_only=beside_only)
+        for state in machine.states.values():
+            if isinstance(state, Agent) or (isinstance(state, Evaluate) and state.judge):
+                loop = endings.loop_of(state)
+                offers = [*(toolbox.tools[name].offer for name in loop.tools), endings.offer(state)]
+                equipment.offers[machine.path, state.name] = offers
+                equipment.offer_sizes[machine.path, state.name] = sum(map(conversation.size, offers))
+                if (machine.path, loop.model) not in equipment.clients:
+                    client = self._connect(machine.models[loop.model], machine.folder)
+                    equipment.clients[machine.path, loop.model] = client
+
+    async def close(self) -> None:
+        opened = list(self._opened.values())
+        self._opened.clear()
+        self._by_machine.clear()
+        await asyncio.gather(*(equipment.close() for equipment in opened))
+
+
+def _identity(hash: str, folder: Path, functions: Mapping[str, object]) -> tuple[object, ...]:
+    return hash, folder, *((name, id(function)) for name, function in functions.items())
+
+
+def _modules(root: Machine) -> Iterator[str]:
+    for machine in root.tree.values():
+        targets: list[object] = [target for tool in machine.tools.values() for target in (tool.call, tool.undo)]
+        for state in machine.states.values():
+            targets += [state.call] if isinstance(state, Transform) else getattr(state, "checks", ())
+        yield from (target.partition(":")[0] for target in targets if isinstance(target, str))

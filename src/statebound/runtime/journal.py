@@ -1,0 +1,80 @@
+"""A run loaded from its entries, and the piece of work in which runs are loaded and changed."""
+
+from dataclasses import dataclass, field
+
+import msgspec
+
+from statebound.errors import StoreError
+from statebound.kernel import chain, fold
+from statebound.kernel.entries import Created, Entry
+from statebound.kernel.state import RunState
+from statebound.runtime.library import Library
+from statebound.store import runs
+from statebound.store.protocol import Transaction
+from statebound.store.runs import RunRow
+
+
+@dataclass(slots=True, eq=False)
+class Journal:
+    """`row` is as of the last change of status or wait. `head` is the hash of the last entry."""
+
+    row: RunRow
+    run: RunState
+    head: bytes = chain.GENESIS
+
+
+@dataclass(slots=True)
+class Work:
+    """What is to be told once the transaction has committed: the new entries, and the roots of runs that may move."""
+
+    tx: Transaction
+    library: Library
+    appended: list[tuple[Journal, list[Entry]]] = field(default_factory=list)
+    stirred: list[str] = field(default_factory=list)
+
+    def load(self, row: RunRow) -> Journal:
+        stored = runs.entries(self.tx, row.number)
+        created = _decode(row, 1, stored[0][2] if stored else "")
+        if not isinstance(created, Created):
+            raise _damaged(row, 1)
+        machine = self.library.get(self.tx, row.definition).machine.tree[created.path]
+        return _fold(Journal(row, RunState(machine, created)), stored)
+
+    def catch_up(self, journal: Journal) -> Journal:
+        """Fold in what others have appended since."""
+        if runs.position(self.tx, journal.row.number) == journal.run.seq:
+            return journal
+        journal.row = runs.get(self.tx, journal.row.id)
+        return _fold(journal, runs.entries(self.tx, journal.row.number, journal.run.seq))
+
+    def wake(self, rows: list[RunRow]) -> None:
+        for row in rows:
+            runs.wake(self.tx, row, self.tx.now)
+            self.stirred.append(row.root)
+
+
+def _fold(journal: Journal, stored: list[tuple[int, bytes, str]]) -> Journal:
+    """The chain is checked on the way, so that no run is ever carried on from a journal that has rotted."""
+    for seq, hash, body in stored:
+        journal.head = chain.link(journal.head, body.encode())
+        if hash != journal.head:
+            raise _damaged(journal.row, seq)
+        fold.apply(journal.run, _decode(journal.row, seq, body))
+    if journal.head != journal.row.head:
+        raise _damaged(journal.row, journal.run.seq + 1)
+    return journal
+
+
+def _decode(row: RunRow, seq: int, body: str) -> Entry:
+    try:
+        entry: Entry = chain.decode(body)
+    except msgspec.DecodeError:
+        raise _damaged(row, seq) from None
+    return entry
+
+
+def _damaged(row: RunRow, seq: int) -> StoreError:
+    return StoreError(
+        f"entry {seq} of run {row.id} is damaged, missing or from a newer Statebound. "
+        f"`statebound audit {row.id}` says more"
+    )
