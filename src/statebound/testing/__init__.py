@@ -1,0 +1,1 @@
+"""Test a machine with no model, no key and no real tool."""

@@ -1,0 +1,256 @@
+"""What a machine's expressions expect of the values that come from outside, as JSON Schemas with `examples`.
+
+Values that are compared with each other or passed along share one shape, in children too.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from random import Random
+
+from statebound.machine import spec
+from statebound.machine.expressions import Expression
+from statebound.proof.graph import children_of, loop_of
+from statebound.testing.patterns import matching
+from statebound.testing.syntax import COMPARISONS, COMPREHENSIONS, Node, outline
+from statebound.values import Json
+
+_DEPTH = 8
+_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
+_TEXT_TESTS = ("contains", "startsWith", "endsWith", "matches")
+_TEXT_METHODS = ("lowerAscii", "upperAscii", "trim", "replace", "substring", "split", "indexOf", "charAt")
+_CONVERSIONS = {"int": 1, "uint": 1, "double": 1.0, "timestamp": "2030-01-02T03:04:05Z", "duration": "1h"}
+
+
+class _Shape:
+    """The items of a list are its member `None`."""
+
+    def __init__(self, *examples: Json, kind: str | None = None) -> None:
+        self._same = self
+        self.examples = list(examples)
+        self.kind = kind or next((_TYPES[type(example)] for example in examples if example is not None), None)
+        self.members: dict[str | None, _Shape] = {}
+
+    @property
+    def root(self) -> "_Shape":
+        while self._same._same is not self._same:
+            self._same = self._same._same
+        return self._same
+
+    def __getitem__(self, name: str | None) -> "_Shape":
+        return self.root.members.setdefault(name, _Shape())
+
+    def join(self, other: "_Shape") -> "_Shape":
+        kept, gone = self.root, other.root
+        if kept is not gone:
+            gone._same, kept.kind = kept, kept.kind or gone.kind
+            kept.examples += [example for example in gone.examples if example not in kept.examples]
+            for name, member in gone.members.items():
+                kept[name].join(member)
+        return kept
+
+    def declare(self, schema: Json) -> None:
+        if isinstance(schema, dict):
+            kind = schema.get("type")
+            self.join(_Shape(*schema.get("enum", ()), kind=kind if isinstance(kind, str) else None))
+            for name, member in schema.get("properties", {}).items():
+                self[name].declare(member)
+            if "items" in schema:
+                self[None].declare(schema["items"])
+
+    def refine(self, declared: Json, document: Json, depth: int = 0) -> Json:
+        """The declared schema, with what the expressions add to it."""
+        shape, declared = self.root, resolved(declared, document)
+        if depth == _DEPTH or declared is False:
+            return declared
+        schema = dict(declared) if isinstance(declared, dict) else {}
+        if shape.examples:
+            schema["examples"] = shape.examples
+        for choice in schema.keys() & {"anyOf", "oneOf"}:
+            return schema | {choice: [self.refine(branch, document, depth + 1) for branch in schema[choice]]}
+        kind = "array" if None in shape.members else "object" if shape.members else shape.kind
+        if kind and not schema.keys() & {"type", "enum", "const", "allOf"}:
+            schema["type"] = kind
+        others = schema.get("additionalProperties", {})
+        for name, member in shape.members.items():
+            properties = schema.get("properties", {})
+            if name is None:
+                schema["items"] = member.refine(schema.get("items", {}), document, depth + 1)
+            elif (known := properties.get(name, others)) is not False:
+                schema["properties"] = properties | {name: member.refine(known, document, depth + 1)}
+        return schema
+
+
+def resolved(schema: Json, document: Json) -> Json:
+    """The schema with its `$ref` into `document` followed once."""
+    if not isinstance(schema, dict) or not str(schema.get("$ref")).startswith("#"):
+        return schema
+    target = document
+    for key in schema["$ref"].split("/")[1:]:
+        target = target.get(key, {}) if isinstance(target, dict) else {}
+    return (target if isinstance(target, dict) else {}) | {key: schema[key] for key in schema if key != "$ref"}
+
+
+class Shapes:
+    """Each method takes a machine of the tree, and gives a schema to `sample` from."""
+
+    def __init__(self, root: spec.Machine) -> None:
+        self._shapes: dict[tuple[str, ...], _Shape] = defaultdict(_Shape)
+        self._rng = Random(0)
+        self.hints: list[Json] = []
+        """Every string and number in the tree's expressions."""
+        for machine in root.tree.values():
+            self._read(machine)
+        self.hints = list(dict.fromkeys(self.hints))
+
+    def input(self, machine: spec.Machine) -> Json:
+        return self._schema(machine.input.document, machine.path, "input")
+
+    def arguments(self, machine: spec.Machine, tool: str, parameters: Json = None) -> Json:
+        """`parameters` is the schema of the tool's signature, where that is known."""
+        own = machine.tools[tool].parameters
+        schema = self._schema(parameters or (own.document if own else {"type": "object"}), machine.path, "args", tool)
+        named = sorted(machine.tools[tool].named_arguments & schema.get("properties", {}).keys())
+        return schema | {"required": list(dict.fromkeys([*schema.get("required", ()), *named]))}
+
+    def result(self, machine: spec.Machine, tool: str) -> Json:
+        return self._schema({}, machine.path, "returns", tool)
+
+    def output(self, machine: spec.Machine, state: str) -> Json:
+        """An agent's result, a callback's payload, or what a tool or a transform's function returns."""
+        return self._shapes[machine.path, "output"][state].refine(*[_declared(machine.states[state])] * 2)
+
+    def reasons(self, machine: spec.Machine) -> list[str]:
+        """What `event.reason` is compared with."""
+        return [text for text in self._shapes[machine.path, "reason"].root.examples if text and isinstance(text, str)]
+
+    def _schema(self, declared: Json, *key: str) -> Json:
+        return self._shapes[key].refine(declared, declared)
+
+    def _read(self, machine: spec.Machine) -> None:
+        def scope(data: _Shape | None = None, **more: _Shape) -> dict[str, _Shape]:
+            event = _Shape()
+            event.members = {"reason": self._shapes[machine.path, "reason"], "data": data or _Shape()}
+            return {"input": self._shapes[machine.path, "input"], "output": output, "event": event, **more}
+
+        output = self._shapes[machine.path, "output"]
+        self._shapes[machine.path, "input"].declare(machine.input.document)
+        for name, state in machine.states.items():
+            output[name].declare(_declared(state))
+        led_by = {}
+        for row in machine.rows:
+            source = machine.states.get(row.source)
+            data = output[row.source] if source and row.event == source.success else _Shape()
+            led_by.setdefault(row.target, data)
+            self._test(row.guard, scope(data))
+        for name, tool in machine.tools.items():
+            args = self._shapes[machine.path, "args", name]
+            args.declare(tool.parameters and tool.parameters.document)
+            for argument, most in tool.max_total.items():
+                args[argument].join(_Shape(0, 1, int(most), int(most) + 1))
+            self._test(tool.allow_when, scope(args=args))
+            self._test(tool.approve_when, scope(args=args))
+            self._of(tool.key, scope(args=args))
+        for name, state in machine.states.items():
+            self._read_state(machine, state, scope(led_by.get(name)))
+        self._shapes[machine.path, "result"].join(self._of(machine.result, scope()))
+
+    def _read_state(self, machine: spec.Machine, state: spec.State, scope: dict[str, _Shape]) -> None:
+        output = scope["output"][state.name]
+        for expression in _prompted(state):
+            self._of(expression, scope)
+        match state:
+            case spec.Transform():
+                output.join(self._of(state.value, scope))
+            case spec.Gate():
+                self._test(state.condition, scope)
+            case spec.Evaluate():
+                for check in state.checks:
+                    self._test(check if isinstance(check, Expression) else None, scope)
+            case spec.ToolState():
+                output.join(self._shapes[machine.path, "returns", state.tool])
+                for name, expression in state.args.items():
+                    self._shapes[machine.path, "args", state.tool][name].join(self._of(expression, scope))
+            case spec.FanIn() if state.of in machine.states:
+                for child in children_of(machine.states[state.of]):
+                    output[None]["result"].join(self._shapes[child.machine.path, "result"])
+        for child in children_of(state):
+            given = self._of(child.input, scope | {"item": self._of(child.for_each, scope)[None]})
+            self._shapes[child.machine.path, "input"].join(given)
+
+    def _test(self, expression: Expression | None, scope: Mapping[str, _Shape]) -> None:
+        self._of(expression, scope).join(_Shape(kind="boolean"))
+
+    def _of(self, expression: Expression | None, scope: Mapping[str, _Shape]) -> _Shape:
+        return self._infer(outline(expression.source), scope) if expression else _Shape()
+
+    def _infer(self, node: Node, scope: Mapping[str, _Shape]) -> _Shape:
+        op, last = node.op, node.args[-1].value if node.args and node.args[-1].op == "literal" else None
+        if op == "literal":
+            self.hints += [node.value] if type(node.value) in (str, int, float) else []
+            return _Shape(node.value)
+        if op == "name":
+            return scope.get(node.value) or _Shape()
+        if op == "." and isinstance(last, str):
+            return self._infer(node.args[0], scope)[last]
+        if op in COMPREHENSIONS and len(node.args) > 2:
+            items = self._infer(node.args[0], scope)
+            body = [self._infer(part, {**scope, node.args[1].value: items[None]}) for part in node.args[2:]][-1]
+            if op == "map":
+                return _list_of(body)
+            body.join(_Shape(kind="boolean"))
+            return items if op == "filter" else _Shape(kind="boolean")
+        args = [self._infer(part, scope) for part in node.args]
+        if op == "{}":
+            shape = _Shape(kind="object")
+            shape.members = {str(key.value): value for key, value in zip(node.args[::2], args[1::2], strict=False)}
+            return shape
+        if op in _TEXT_TESTS and isinstance(last, str):
+            args[0].join(_Shape(matching(last, self._rng) if op == "matches" else last))
+            return _Shape(kind="boolean")
+        if op in COMPARISONS and isinstance(last, int | float) and not isinstance(last, bool):
+            args[0].join(_Shape(last - 1, last + 1))
+        return _applied(op, args)
+
+
+def _applied(op: str, args: list[_Shape]) -> _Shape:
+    if op == "[]" or not args:
+        return _list_of(*args) if op == "[]" else _Shape()
+    if op == ".":
+        return args[0][None] if args[-1].root.kind == "integer" else _Shape()
+    if op in ("+", "-", "*", "/", "%", "orValue", "?"):
+        return args[-2 if len(args) > 1 else 0].join(args[-1])
+    if op in _TEXT_METHODS:
+        text = args[0].join(_Shape(kind="string"))
+        return _list_of(_Shape(kind="string")) if op == "split" else _Shape(0) if op == "indexOf" else text
+    if op in _CONVERSIONS:
+        args[0].join(_Shape(_CONVERSIONS[op]))
+        return _Shape()
+    if op in ("size", "string", "join"):
+        args[0].join(_list_of(_Shape(kind="string")) if op == "join" else _Shape())
+        return _Shape(kind="integer" if op == "size" else "string")
+    if op in COMPARISONS:
+        args[0].join(args[1])
+    elif op == "in" and args[1].root.kind != "object":
+        args[0].join(args[1][None])
+    elif op in ("&&", "||", "!"):
+        for operand in args:
+            operand.join(_Shape(kind="boolean"))
+    return _Shape()
+
+
+def _list_of(*items: _Shape) -> _Shape:
+    shape = _Shape(kind="array")
+    for item in items:
+        shape[None].join(item)
+    return shape
+
+
+def _declared(state: spec.State) -> Json:
+    return state.output.document if isinstance(state, spec.Agent | spec.Callback) and state.output else {}
+
+
+def _prompted(state: spec.State) -> Iterator[Expression]:
+    loop = loop_of(state)
+    templates = (loop.prompt, loop.system) if loop else (state.prompt,) if isinstance(state, spec.Approval) else ()
+    for template in filter(None, templates):
+        yield from (part for part in template.parts if isinstance(part, Expression))
