@@ -1,0 +1,5 @@
+"""`python -m statebound`."""
+
+from statebound.cli import main
+
+main()
