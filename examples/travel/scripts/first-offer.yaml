@@ -1,0 +1,2 @@
+# A scripted agent that takes the first offer, whatever it is.
+- finish: 0
