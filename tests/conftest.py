@@ -3,6 +3,7 @@ import os
 import pytest
 
 from statebound import Runtime
+from tests.support import postgres
 
 pytest_plugins = ["tests.support.local_model"]
 
@@ -16,9 +17,33 @@ def _own_environment(monkeypatch):
             monkeypatch.delenv(name)
 
 
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("stores") and "db" in metafunc.fixturenames:
+        metafunc.parametrize("db", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A PostgreSQL of this test process's own. A test that crashes it must start it again."""
+    if postgres.programs() is None:
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("PostgreSQL is not installed. Install it, or set STATEBOUND_TEST_POSTGRES_BIN to the folder of initdb")
+    with postgres.Cluster() as started:
+        yield started
+
+
 @pytest.fixture
-def db(tmp_path):
-    """The address of an empty store, as `--db` takes it."""
+def postgres_db(cluster):
+    url = cluster.installed()
+    yield url
+    cluster.drop(url)
+
+
+@pytest.fixture
+def db(request, tmp_path):
+    """The address of an empty store, as `--db` takes it. A test marked `stores` gets each kind in turn."""
+    if getattr(request, "param", "sqlite") == "postgres":
+        return request.getfixturevalue("postgres_db")
     return str(tmp_path / "runs.db")
 
 

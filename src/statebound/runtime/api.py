@@ -53,7 +53,7 @@ class Runtime:
         self._known: dict[str, Machine] = {}
 
     async def __aenter__(self) -> Self:
-        self._opened = self._opened or Core(await open_store(self._db), self._lease_ms)
+        self._opened = self._opened or Core(await open_store(self._db, self._lease_ms), self._lease_ms)
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -1,21 +1,32 @@
 """From an address to a store."""
 
-import os
+import re
 from pathlib import Path
 
-from statebound.errors import StoreError
+from statebound.errors import SetupError, StoreError
+from statebound.store.addresses import address, is_postgres
 from statebound.store.protocol import Store
 from statebound.store.sqlite import SqliteStore
 
-DEFAULT_PATH = ".statebound/runs.db"
+_NOT_A_PATH = re.compile(r"://|^postgres(ql)?:/|(^|\s)(host|dbname|password)=")
 
 
-def address(db: str | Path | None) -> str:
-    return str(db or os.environ.get("STATEBOUND_DB") or DEFAULT_PATH)
-
-
-async def open_store(db: str | Path | None) -> Store:
+async def open_store(db: str | Path | None, lease_ms: int = 15_000) -> Store:
+    """A process that freezes in mid-transaction holds others up for only a part of `lease_ms`."""
     where = address(db)
-    if "://" in where:
-        raise StoreError("the database must be the path of a file")
+    if is_postgres(where.strip()):
+        return await _open_postgres(where.strip(), lease_ms)
+    if _NOT_A_PATH.search(where):
+        raise StoreError("the database must be the path of a file, or a URL that begins with postgresql://")
     return await SqliteStore.open(Path(where).expanduser())
+
+
+async def _open_postgres(url: str, lease_ms: int) -> Store:
+    try:
+        from statebound.store.postgres.store import PostgresStore
+
+        return await PostgresStore.open(url, lease_ms)
+    except ImportError as error:
+        raise SetupError(
+            f'PostgreSQL needs the postgres extra ({error}). In Statebound\'s folder, run: pip install ".[postgres]"'
+        ) from None

@@ -14,6 +14,11 @@ PICO = 10**12
 _MOST_PICODOLLARS = 2**63 - 1
 _IDS_PER_QUERY = 500
 
+# A store with a network to cross knows these by name, to gather what all the steps of one commit ask and change.
+POSITIONS = "positions"
+APPEND = "INSERT INTO entries (run, seq, hash, body) VALUES (?, ?, ?, ?)"
+SAVE_PROGRESS = "UPDATE runs SET seq = ?, head = ?, spent_picodollars = ?, model_calls = ? WHERE number = ?"
+
 
 class RunRow(NamedTuple):
     """`family` is the name of the root's machine. `wake_at` is when the run next needs a worker: while it is
@@ -145,12 +150,16 @@ def insert(tx: Transaction, row: RunRow) -> RunRow:
 
 def position(tx: Transaction, number: int) -> int:
     """How many entries the run has."""
-    seq: int = tx.query("SELECT seq FROM runs WHERE number = ?", (number,))[0][0]
+    known = tx.memo.get(POSITIONS, ())
+    seq: int = known[number] if number in known else tx.query("SELECT seq FROM runs WHERE number = ?", (number,))[0][0]
     return seq
 
 
 def append(tx: Transaction, entries: Sequence[tuple[int, int, bytes, str]]) -> None:
-    tx.execute_many("INSERT INTO entries (run, seq, hash, body) VALUES (?, ?, ?, ?)", entries)
+    """The entries are all of one run."""
+    tx.execute_many(APPEND, entries)
+    if entries and POSITIONS in tx.memo:
+        tx.memo[POSITIONS][entries[-1][0]] = entries[-1][1]
 
 
 def entries(tx: Transaction, number: int, after: int = 0) -> list[tuple[int, bytes, str]]:
@@ -164,8 +173,7 @@ def first_entry(tx: Transaction, number: int) -> str:
 
 def save_progress(tx: Transaction, number: int, seq: int, head: bytes, usd: Decimal, model_calls: int) -> None:
     """The update of a step that changes no status, which touches no index."""
-    sql = "UPDATE runs SET seq = ?, head = ?, spent_picodollars = ?, model_calls = ? WHERE number = ?"
-    tx.execute(sql, (seq, head, picodollars(usd), model_calls, number))
+    tx.execute(SAVE_PROGRESS, (seq, head, picodollars(usd), model_calls, number))
 
 
 _MUTABLE = RunRow._fields.index("status")

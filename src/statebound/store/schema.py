@@ -52,6 +52,8 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX roots_due ON runs (family, wake_at) WHERE parent IS NULL AND wake_at IS NOT NULL",
         "CREATE INDEX children_due ON runs (family, wake_at) WHERE parent IS NOT NULL AND wake_at IS NOT NULL",
         "CREATE INDEX children_by_root ON runs (root, wake_at) WHERE parent IS NOT NULL",
+        "CREATE INDEX roots_ended ON runs (machine, outcome, reason, ended_at, spent_picodollars) "
+        "WHERE parent IS NULL AND ended_at IS NOT NULL",
         """CREATE TABLE entries (
             run BIGINT NOT NULL,
             seq INTEGER NOT NULL,
@@ -107,6 +109,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             revoked_at BIGINT
         )""",
         "CREATE UNIQUE INDEX tokens_by_name ON tokens (name) WHERE revoked_at IS NULL",
+        "CREATE TABLE sessions (hash TEXT PRIMARY KEY, token TEXT NOT NULL, expires_at BIGINT NOT NULL)",
         """CREATE TABLE outbox (
             number {serial},
             hook TEXT NOT NULL,

@@ -1,0 +1,136 @@
+"""Hand a worker its runs: those that the queue names, and those that a sweep finds overdue.
+
+The sweep is what recovers the runs of a dead worker, and any whose message was lost.
+"""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+
+from statebound.errors import StoreError
+from statebound.store import runs
+from statebound.store.postgres import queue
+from statebound.store.postgres.server import SCHEMA, Server
+from statebound.store.postgres.transaction import CLOCK
+from statebound.store.protocol import Crew, Store
+
+log = logging.getLogger("statebound")
+
+SWEEP_SECONDS = 0.5
+PRUNE_SECONDS = 60.0
+
+_LOOK_SECONDS = 0.05
+_RECONNECT_SECONDS = 0.25
+_RETURN_SECONDS = 2.0
+
+_DUE = f"SELECT {', '.join(runs.RunRow._fields)} FROM {SCHEMA}.runs WHERE number = ANY(%s) AND wake_at <= {CLOCK}"
+
+
+class Delivery:
+    def __init__(self, store: Store, server: Server, crew: Crew) -> None:
+        self._store, self._server, self._crew = store, server, crew
+        self._loop = asyncio.get_running_loop()
+        self._in_hand: dict[asyncio.Task[None], runs.RunRow] = {}
+        self._stirred = asyncio.Event()
+        self._take_at = self._sweep_at = self._prune_at = 0.0
+        self._cut_off = False
+
+    async def deliver(self) -> None:
+        async with asyncio.TaskGroup() as self._tasks:
+            while not self._crew.finished:
+                try:
+                    await self._while_connected()
+                except* psycopg.Error as errors:
+                    self._report(errors.exceptions[0])
+                    await asyncio.sleep(_RECONNECT_SECONDS)
+
+    def _report(self, error: Any) -> None:
+        if not self._cut_off:
+            log.warning("%s. The worker waits for it", self._server.explain(error))
+        self._cut_off = True
+
+    async def _while_connected(self) -> None:
+        connect = self._server.connect_async
+        async with await connect() as listening, await connect() as connection, asyncio.TaskGroup() as tasks:
+            messages = queue.Queue(connection, self._crew.families)
+            await messages.upgrade()
+            if self._cut_off:
+                # No one could renew a lease meanwhile, so the other workers get time to come back and do so.
+                self._sweep_at = self._loop.time() + _RETURN_SECONDS
+            listener = tasks.create_task(self._listen(listening))
+            while not self._crew.finished:
+                self._stirred.clear()
+                await self._fill(connection, messages)
+                if self._cut_off:
+                    self._cut_off = False
+                    log.warning("the database %s is back", self._server.name)
+                await self._rest()
+            listener.cancel()
+
+    async def _listen(self, connection: psycopg.AsyncConnection[Any]) -> None:
+        async for _ in queue.arrivals(connection):
+            self._take_at = 0
+            self._stirred.set()
+
+    async def _rest(self) -> None:
+        until_next = self._take_at - self._loop.time() if self._free else _LOOK_SECONDS
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(until_next, _LOOK_SECONDS)):
+                await self._stirred.wait()
+
+    @property
+    def _free(self) -> int:
+        return self._crew.slots - len(self._in_hand) if self._crew.accepting else 0
+
+    async def _fill(self, connection: psycopg.AsyncConnection[Any], messages: queue.Queue) -> None:
+        now = self._loop.time()
+        if self._free and now >= self._sweep_at:
+            await self._sweep()
+        if self._free and now >= self._take_at:
+            await self._take(connection, messages)
+        if now >= self._prune_at:
+            self._prune_at = now + PRUNE_SECONDS
+            await messages.prune()
+
+    async def _take(self, connection: psycopg.AsyncConnection[Any], messages: queue.Queue) -> None:
+        # Set first, so that a notice which arrives meanwhile stands. A pooler may pass on none at all.
+        self._take_at = self._loop.time() + SWEEP_SECONDS
+        wanted = self._free
+        numbers = await messages.take(wanted)
+        if numbers:
+            found = await connection.execute(_DUE, (numbers,))
+            self._hand_over(list(map(runs.RunRow._make, await found.fetchall())))
+        if len(numbers) == wanted:
+            self._take_at = 0
+        elif self._take_at and (seconds := await messages.seconds_to_next()) is not None:
+            self._take_at = min(self._take_at, self._loop.time() + seconds)
+
+    async def _sweep(self) -> None:
+        held, free = {row.id for row in self._in_hand.values()}, self._free
+
+        def overdue(tx: Any) -> list[runs.RunRow]:
+            # What fell due only just now is left to the queue, which gives it to one worker and not to all.
+            late = tx.now - SWEEP_SECONDS * 1000
+            return [row for row in runs.due(tx, self._crew.families, free) if (row.wake_at or 0) <= late]
+
+        try:
+            rows = [row for row in await self._store.read(overdue) if row.id not in held]
+        except StoreError as error:
+            log.warning("overdue runs could not be looked for: %s", error)
+            rows = []
+        self._hand_over(rows)
+        # A worker that died left as many runs as it had slots, and there may be room for only one at a time.
+        self._sweep_at = self._loop.time() + (0 if any(row.status == "RUNNING" for row in rows) else SWEEP_SECONDS)
+
+    def _hand_over(self, rows: list[runs.RunRow]) -> None:
+        for row in rows:
+            task = self._tasks.create_task(self._crew.advance(row))
+            self._in_hand[task] = row
+            task.add_done_callback(self._release)
+
+    def _release(self, task: asyncio.Task[None]) -> None:
+        del self._in_hand[task]
+        self._stirred.set()

@@ -1,0 +1,98 @@
+"""All that Statebound knows of pgqueuer, which carries one message: "advance this run, now or at this time".
+
+A message is only a prompt. The run's row says whether it is due, and its lease guards it once it is taken, so a
+message is removed as soon as it is picked, and one that comes twice or late does no harm.
+
+pgqueuer is slow to import, and is imported only to install its tables and by workers.
+"""
+
+import json
+import uuid
+from collections.abc import AsyncIterator, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+
+from statebound.store.postgres.server import SCHEMA
+
+if TYPE_CHECKING:
+    from pgqueuer.domain.settings import DBSettings
+
+_CHANNEL = "statebound_pgqueuer"
+_PICKED_FOR = timedelta(seconds=30)
+
+# The last statement of a transaction, with the numbers of the runs that it scheduled and its time. It goes by their
+# rows, so a run that was queued and taken in the same transaction gets no message.
+ENQUEUE = """INSERT INTO pgqueuer (priority, status, entrypoint, payload, execute_after)
+    SELECT 0, 'queued', family || CASE WHEN parent IS NULL THEN '/roots' ELSE '/children' END,
+        convert_to(number::text, 'UTF8'), 'epoch'::timestamptz + wake_at * interval '1 millisecond'
+    FROM runs WHERE number = ANY(?::bigint[]) AND wake_at IS NOT NULL AND (status <> 'RUNNING' OR wake_at <= ?)
+    ORDER BY number"""
+
+
+def _settings() -> "DBSettings":
+    from pgqueuer.domain.settings import DBSettings
+
+    # Its constructor would take names from the environment, even from variables as common as CHANNEL.
+    return DBSettings.model_construct(db_schema=SCHEMA, channel=_CHANNEL)
+
+
+def tables() -> str:
+    from pgqueuer.adapters.persistence.qb import QueryBuilderEnvironment
+
+    return QueryBuilderEnvironment(_settings()).build_install_query(create_schema=False)
+
+
+async def arrivals(connection: psycopg.AsyncConnection[Any]) -> AsyncIterator[None]:
+    """Yields once it is listening, and then whenever messages are added."""
+    await connection.execute(f"LISTEN {_CHANNEL}")
+    yield
+    async for notice in connection.notifies():
+        if json.loads(notice.payload).get("operation") == "insert":
+            yield
+
+
+class Queue:
+    """Each machine has two queues, one for its root runs and one for all the runs below them."""
+
+    def __init__(self, connection: psycopg.AsyncConnection[Any], families: Sequence[str]) -> None:
+        from pgqueuer import PsycopgDriver, Queries
+        from pgqueuer.adapters.persistence.qb import QueryBuilderEnvironment, QueryQueueBuilder
+        from pgqueuer.domain.types import QueueEntrypoint, QueueManagerId
+        from pgqueuer.ports.repository import EntrypointExecutionParameter
+
+        settings = _settings()
+        self._connection = connection
+        self._queries = Queries(
+            PsycopgDriver(connection), QueryBuilderEnvironment(settings), QueryQueueBuilder(settings)
+        )
+        self._id = QueueManagerId(uuid.uuid4())
+        self._queues = [
+            {QueueEntrypoint(f"{family}/{kind}"): EntrypointExecutionParameter(0) for family in families}
+            for kind in ("children", "roots")
+        ]
+
+    async def upgrade(self) -> None:
+        """Bring pgqueuer's tables up to the release of it that is installed here."""
+        if (await self._queries.plan_upgrade()).statements:
+            await self._queries.upgrade()
+
+    async def take(self, most: int) -> list[int]:
+        """The numbers of runs whose time has come. Children first, since their parents hold credit until they end."""
+        jobs: list[Any] = []
+        for queues in self._queues:
+            if len(jobs) < most:
+                jobs += await self._queries.dequeue(most - len(jobs), queues, self._id, None, _PICKED_FOR)
+        if jobs:
+            await self._queries.log_jobs([(job, "successful", None) for job in jobs])
+        return [int(job.payload) for job in jobs]
+
+    async def seconds_to_next(self) -> float | None:
+        eta = await self._queries.next_deferred_eta([name for queues in self._queues for name in queues])
+        return None if eta is None else eta.total_seconds()
+
+    async def prune(self) -> None:
+        """pgqueuer logs each message for ever, and the journal already says all that happened."""
+        log = f"{SCHEMA}.pgqueuer_log"
+        await self._connection.execute(f"DELETE FROM {log} WHERE id IN (SELECT id FROM {log} FOR UPDATE SKIP LOCKED)")

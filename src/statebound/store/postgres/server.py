@@ -1,0 +1,64 @@
+"""How the database is reached, and what its errors mean."""
+
+import os
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from statebound.errors import StoreError
+from statebound.store import addresses
+
+SCHEMA = "statebound"
+
+# Without these, a server that vanishes from the network is waited for until the system gives up, hours later.
+_DEFAULTS = {
+    "fallback_application_name": "statebound",
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "keepalives_count": "5",
+    "tcp_user_timeout": "15000",
+}
+_CONNECT_SECONDS = "10"
+
+_CAUSES = {
+    "25006": "is read-only. Give the address of the primary",
+    "42501": f"refuses this role. It must own the schema {SCHEMA}, or be allowed to create it",
+    "53100": "cannot grow, because the disk is full. Free some space, and try again",
+    "55P03": "is locked by another program. End that program's transaction, and try again",
+    "XX001": "is damaged. Restore it from a backup",
+}
+
+
+class Server:
+    def __init__(self, url: str) -> None:
+        self.name = addresses.without_password(url)
+        try:
+            given = conninfo_to_dict(url)
+        except (psycopg.Error, UnicodeError):
+            given = None
+        # The driver's own message would quote the password, or the part of it that it took for a host.
+        if given is None or addresses.has_ambiguous_password(url):
+            raise StoreError(
+                f"the address {self.name} cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+                "with only libpq's parameters after a ?, and with each @, /, % or space in the password percent-encoded"
+            )
+        defaults = _DEFAULTS | {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", _CONNECT_SECONDS)}
+        # Nothing is prepared, or kept in the session, so a pooler may stand in between.
+        fixed = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}
+        self._parameters: dict[str, Any] = {**defaults, **given, **fixed}
+
+    def connect(self) -> psycopg.Connection[Any]:
+        return psycopg.connect(**self._parameters)
+
+    async def connect_async(self) -> psycopg.AsyncConnection[Any]:
+        return await psycopg.AsyncConnection.connect(**self._parameters)
+
+    def refusal(self, cause: str) -> StoreError:
+        return StoreError(f"the database {self.name} {cause}")
+
+    def explain(self, error: psycopg.Error) -> StoreError:
+        unreached = error.sqlstate is None and isinstance(error, psycopg.OperationalError)
+        cause = "cannot be reached" if unreached else _CAUSES.get(error.sqlstate or "", "cannot be used")
+        said = error.diag.message_primary or str(error).partition("\n")[0]
+        return self.refusal(f"{cause} ({' '.join(said.split())})")

@@ -1,0 +1,172 @@
+"""One connection, used by one thread, and what it takes to get work through it exactly once."""
+
+import random
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from statebound.errors import StoreError
+from statebound.store.batch import Piece, run_all
+from statebound.store.postgres import installing
+from statebound.store.postgres.server import SCHEMA, Server
+from statebound.store.postgres.transaction import CLOCK, PostgresTransaction
+
+PATIENCE_SECONDS = 60.0
+"""How long a database that is away, or a lock that is held, is waited for."""
+
+_LONGEST_PAUSE_SECONDS = 0.4
+_RECEIPT_DAYS = 7
+
+# A deadlock, a full table of locks, and a primary that has just become a standby.
+_PASSING = ("40P01", "53200", "25006")
+
+_SIGN = """INSERT INTO receipts (session, number, at) VALUES (?, ?, ?)
+    ON CONFLICT (session) DO UPDATE SET number = excluded.number, at = excluded.at"""
+_SIGNED = "SELECT 1 FROM receipts WHERE session = ? AND number = ?"
+_FORGET = f"DELETE FROM {SCHEMA}.receipts WHERE session = %s OR at < {CLOCK} - {_RECEIPT_DAYS} * 86400000::bigint"
+
+# No lease can be renewed while a transaction runs alone, so none should lapse for it.
+_STOP_THE_CLOCK = f"""UPDATE runs SET wake_at = wake_at + {CLOCK} - ?
+    WHERE status = 'RUNNING' AND waiting IS NULL AND ended_at IS NULL AND wake_at > ?"""
+
+
+class Session:
+    """The server ends a transaction that is left idle for `idle_ms`, so a frozen process cannot keep its locks."""
+
+    def __init__(self, server: Server, idle_ms: int, closing: threading.Event) -> None:
+        self._server, self._idle_ms, self._closing = server, idle_ms, closing
+        self._connection: psycopg.Connection[Any] | None = None
+        self._failing_since: float | None = None
+        self._id = uuid.uuid4().hex
+        self._receipt = 0
+        self._unanswered = False
+
+    def install(self) -> None:
+        """It is tried once, so that a wrong address is reported at once."""
+        try:
+            installing.install(self._server, self._transaction, _patience_ms())
+        except psycopg.Error as error:
+            raise self._server.explain(error) from None
+
+    def read(self, piece: Piece) -> None:
+        def attempt(idle_ms: int) -> None:
+            tx = self._transaction()
+            tx.begin_reading(_patience_ms())
+            piece.result = piece.work(tx)
+            tx.commit()
+
+        try:
+            self._persist(attempt)
+        except psycopg.Error as error:
+            piece.error = self._server.explain(error)
+        except Exception as error:
+            piece.error = error
+            self._roll_back()
+
+    def commit(self, pieces: list[Piece]) -> None:
+        remaining, self._unanswered = list(pieces), False
+        try:
+            self._persist(lambda idle_ms: self._attempt(remaining, idle_ms))
+        except psycopg.Error as error:
+            if self._failing_since is None and len(remaining) > 1 and not self._is_about_all(error):
+                # One piece was refused, and its statement went out together with the others'.
+                for piece in remaining:
+                    self.commit([piece])
+                return
+            doubt = ". The change may or may not have been made" if self._unanswered else ""
+            for piece in remaining:
+                piece.error = StoreError(f"{self._server.explain(error)}{doubt}")
+
+    def _is_about_all(self, error: psycopg.Error) -> bool:
+        return self._unanswered or isinstance(error, psycopg.errors.LockNotAvailable)
+
+    def _attempt(self, pieces: list[Piece], idle_ms: int) -> None:
+        while pieces:
+            tx, alone = self._transaction(), pieces[0].job is None
+            if alone:
+                tx.begin_alone(idle_ms, _patience_ms())
+            else:
+                tx.begin_jobs((piece.job or "" for piece in pieces), idle_ms, _patience_ms())
+            # The locks are ours, so the transaction whose answer was lost is over, one way or the other. Its id would
+            # not tell which: after a crash, the server gives out again the ids that never reached its log.
+            if self._unanswered and tx.query(_SIGNED, (self._id, self._receipt)):
+                return tx.commit()
+            self._unanswered = False
+            if spoiled := run_all(tx, pieces, psycopg.Error):
+                self._roll_back()
+                pieces.remove(spoiled)
+                continue
+            if alone:
+                tx.execute(_STOP_THE_CLOCK, (tx.now, tx.now))
+            return self._commit(tx)
+        return None
+
+    def _commit(self, tx: PostgresTransaction) -> None:
+        if tx.changes:
+            self._receipt += 1
+            tx.execute(_SIGN, (self._id, self._receipt, tx.now))
+        try:
+            tx.commit()
+        except psycopg.Error:
+            self._unanswered = bool(tx.changes) and self._is_cut_off()
+            raise
+
+    def _persist(self, attempt: Callable[[int], None]) -> None:
+        """Once the database has been away for too long, each call is tried only once, until one gets through."""
+        idle_ms, pause = self._idle_ms, 0.005
+        while True:
+            started = time.monotonic()
+            try:
+                attempt(idle_ms)
+            except psycopg.Error as error:
+                if not self._is_cut_off() and error.sqlstate not in _PASSING:
+                    self._roll_back()
+                    self._failing_since = None
+                    raise
+                self._disconnect()
+                now = time.monotonic()
+                self._failing_since = self._failing_since or now
+                if now - self._failing_since >= PATIENCE_SECONDS or self._closing.wait(random.uniform(0, pause)):
+                    raise
+                pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+                # Work that is merely slow between two statements must get through in the end.
+                if (now - started) * 1000 > idle_ms:
+                    idle_ms *= 2
+            else:
+                self._failing_since = None
+                return
+
+    def _transaction(self) -> PostgresTransaction:
+        self._connection = self._connection or self._server.connect()
+        return PostgresTransaction(self._connection)
+
+    def _is_cut_off(self) -> bool:
+        return self._connection is None or self._connection.closed
+
+    def _roll_back(self) -> None:
+        try:
+            if self._connection and self._connection.info.transaction_status != TransactionStatus.IDLE:
+                self._connection.execute("ROLLBACK")
+        except psycopg.Error:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    def close(self) -> None:
+        if self._connection and self._receipt:
+            with suppress(psycopg.Error):
+                self._connection.execute(_FORGET, (self._id,))
+        self._disconnect()
+
+
+def _patience_ms() -> int:
+    return round(PATIENCE_SECONDS * 1000)

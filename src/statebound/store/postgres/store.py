@@ -1,0 +1,149 @@
+"""The store's threads. One commits, and all work that arrives meanwhile shares its next commit. A few others read."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from queue import SimpleQueue
+
+from statebound.store.batch import Piece
+from statebound.store.postgres.delivery import Delivery
+from statebound.store.postgres.server import Server
+from statebound.store.postgres.session import Session
+from statebound.store.protocol import Crew, T, Transaction
+
+READERS = 3
+
+# Each job in a commit takes a place in the server's table of locks, which by default has 64 for each connection.
+_PIECES_PER_COMMIT = 128
+_SHORTEST_IDLE_MS = 1000
+_PARTING_SECONDS = 2
+
+
+class PostgresStore:
+    def __init__(self, server: Server, lease_ms: int) -> None:
+        self._server = server
+        # Workers that wait behind a frozen one cannot renew their leases, so they must be let through well within one.
+        self._idle_ms = min(max(lease_ms // 3, _SHORTEST_IDLE_MS), 60_000)
+        self._loop = asyncio.get_running_loop()
+        self._closing = threading.Event()
+        self._threads: list[Future[None]] = []
+        self._this_turn: list[Piece] = []
+        self._writes: SimpleQueue[list[Piece] | None] = SimpleQueue()
+        self._reads: SimpleQueue[Piece | None] = SimpleQueue()
+        self._readers = self._reading = 0
+
+    @classmethod
+    async def open(cls, url: str, lease_ms: int) -> "PostgresStore":
+        store = cls(Server(url), lease_ms)
+        installed: Future[None] = Future()
+        installed.set_running_or_notify_cancel()
+        store._start(lambda session: store._install_and_write(session, installed))
+        try:
+            await asyncio.wrap_future(installed)
+        except BaseException:
+            await store.close()
+            raise
+        return store
+
+    def _start(self, serve: Callable[[Session], None]) -> None:
+        """The thread is a daemon, so that a database which does not answer cannot keep the process alive."""
+        session, ended = Session(self._server, self._idle_ms, self._closing), Future[None]()
+        ended.set_running_or_notify_cancel()
+
+        def main() -> None:
+            try:
+                serve(session)
+            finally:
+                session.close()
+                ended.set_result(None)
+
+        self._threads.append(ended)
+        threading.Thread(target=main, name="statebound-postgres", daemon=True).start()
+
+    def _piece(self, work: Callable[[Transaction], T], job: str | None) -> Piece:
+        if self._closing.is_set():
+            raise self._server.refusal("has been closed")
+        return Piece(work, job, self._loop.create_future())
+
+    async def transact(self, work: Callable[[Transaction], T], job: str | None) -> T:
+        piece = self._piece(work, job)
+        if not self._this_turn:
+            self._loop.call_soon(self._end_turn)
+        self._this_turn.append(piece)
+        result: T = await piece.future
+        return result
+
+    def _end_turn(self) -> None:
+        self._writes.put(self._this_turn)
+        self._this_turn = []
+
+    def _install_and_write(self, session: Session, installed: Future[None]) -> None:
+        try:
+            session.install()
+        except Exception as error:
+            return installed.set_exception(error)
+        installed.set_result(None)
+        waiting: deque[Piece] = deque()
+        while True:
+            while not waiting or not self._writes.empty():
+                if (arrived := self._writes.get()) is None:
+                    return self._turn_away(list(waiting))
+                waiting += arrived
+            if pieces := _next_commit(waiting):
+                session.commit(pieces)
+                self._answer(pieces)
+
+    async def read(self, work: Callable[[Transaction], T]) -> T:
+        piece = self._piece(work, None)
+        self._reading += 1
+        if self._readers < min(self._reading, READERS):
+            self._readers += 1
+            self._start(self._read)
+        self._reads.put(piece)
+        try:
+            result: T = await piece.future
+        finally:
+            self._reading -= 1
+        return result
+
+    def _read(self, session: Session) -> None:
+        while piece := self._reads.get():
+            if not piece.future.done():
+                session.read(piece)
+                self._answer([piece])
+
+    def _turn_away(self, pieces: list[Piece]) -> None:
+        for piece in pieces:
+            piece.error = self._server.refusal("has been closed")
+        self._answer(pieces)
+
+    def _answer(self, pieces: list[Piece]) -> None:
+        def resolve() -> None:
+            for piece in pieces:
+                piece.resolve()
+
+        # The loop may have been closed while this thread waited for the database.
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(resolve)
+
+    async def deliver(self, crew: Crew) -> None:
+        await Delivery(self, self._server, crew).deliver()
+
+    async def close(self) -> None:
+        self._closing.set()
+        self._end_turn()
+        self._writes.put(None)
+        for _ in range(self._readers):
+            self._reads.put(None)
+        await asyncio.wait(map(asyncio.wrap_future, self._threads), timeout=_PARTING_SECONDS)
+
+
+def _next_commit(waiting: deque[Piece]) -> list[Piece]:
+    """Work on all jobs has a commit to itself. Work whose caller has gone is dropped."""
+    pieces = [waiting.popleft()]
+    while waiting and len(pieces) < _PIECES_PER_COMMIT and None not in (pieces[0].job, waiting[0].job):
+        pieces.append(waiting.popleft())
+    return [piece for piece in pieces if not piece.future.done()]

@@ -1,0 +1,141 @@
+"""One transaction, in few round trips: changes are held back, and go in one message with the next query or the commit.
+
+Locks are taken in one order: the whole store's, then jobs' by ascending key, and the workspace's last.
+"""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import psycopg
+from psycopg.adapt import Transformer
+
+from statebound.store import runs, workspace
+from statebound.store.postgres import queue
+from statebound.store.postgres.server import SCHEMA
+
+CLOCK = "floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
+
+_SHARED_LOCKS, _JOB_LOCKS = 0x53744264, 0x53744265
+_STORE, _WORKSPACE = 0, 1
+
+_SETTINGS = """SELECT set_config('search_path', ?, true), set_config('jit', 'off', true),
+    set_config('idle_in_transaction_session_timeout', ?, true), set_config('lock_timeout', ?, true)"""
+_DURABLE = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
+_POSITIONS = "SELECT number, seq FROM runs WHERE job = ANY(?::text[]) AND parent IS NULL"
+
+# The two changes that every step makes are gathered into one statement each. Entries go before the other changes and
+# progress goes after them, where a run that has meanwhile been saved further on is left alone.
+_ALL_ENTRIES = b"INSERT INTO entries (run, seq, hash, body) VALUES %b"
+_ALL_PROGRESS = b"""UPDATE runs SET seq = new.seq, head = new.head, spent_picodollars = spent, model_calls = calls
+    FROM (VALUES %b) AS new (seq, head, spent, calls, number)
+    WHERE runs.number = ANY('{%b}') AND runs.number = new.number AND runs.seq < new.seq"""
+
+_HELD_BYTES = 8 * 1024 * 1024
+
+
+@lru_cache(maxsize=512)
+def _template(sql: str) -> bytes:
+    return sql.replace("%", "%%").replace("?", "%b").encode()
+
+
+class PostgresTransaction:
+    """The driver quotes each parameter, since a message of several statements cannot carry them apart."""
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self._cursor = connection.cursor()
+        self._quote = Transformer(connection).as_literal
+        self._held: list[bytes] = []
+        self._entries: list[bytes] = []
+        self._progress: dict[int, bytes] = {}
+        self._held_bytes = 0
+        self._scheduled: set[int] = set()
+        self._has_workspace = False
+        self.now = 0
+        self.memo: dict[str, Any] = {}
+        self.changes = 0
+
+    def begin_reading(self, patience_ms: int) -> None:
+        self._begin("REPEATABLE READ, READ ONLY", patience_ms, patience_ms)
+        self.now = self.query(f"SELECT {CLOCK}")[0][0]
+
+    def begin_alone(self, idle_ms: int, patience_ms: int) -> None:
+        self._begin_writing(idle_ms, patience_ms, "pg_advisory_xact_lock")
+        self.now = self.query(f"SELECT {CLOCK}")[0][0]
+
+    def begin_jobs(self, job_keys: Iterable[str], idle_ms: int, patience_ms: int) -> None:
+        """Also fetches what nearly every step asks for, so that the steps themselves need no round trip."""
+        keys = set(job_keys)
+        self._begin_writing(idle_ms, patience_ms, "pg_advisory_xact_lock_shared")
+        locks = sorted({zlib.crc32(key.encode()) >> 1 for key in keys})
+        self._hold("SELECT count(pg_advisory_xact_lock(?, key)) FROM unnest(?::int[]) AS key", (_JOB_LOCKS, locks))
+        self._hold(f"SELECT {CLOCK}")
+        self._hold(_POSITIONS, ([key.partition("/")[2] for key in keys],))
+        workspace.settings(self)
+        self.now = self._cursor.set_result(-3).fetchall()[0][0]
+        self.memo[runs.POSITIONS] = dict(self._cursor.set_result(-2).fetchall())
+
+    def _begin_writing(self, idle_ms: int, patience_ms: int, lock: str) -> None:
+        # Each statement then sees all that was committed before its locks were granted.
+        self._begin("READ COMMITTED", idle_ms, patience_ms)
+        self._hold(_DURABLE)
+        self._hold(f"SELECT {lock}(?, ?)", (_SHARED_LOCKS, _STORE))
+
+    def _begin(self, isolation: str, idle_ms: int, patience_ms: int) -> None:
+        self._hold(f"BEGIN ISOLATION LEVEL {isolation}")
+        self._hold(_SETTINGS, (SCHEMA, str(idle_ms), str(patience_ms)))
+
+    def query(self, sql: str, params: Sequence[object] = ()) -> list[Any]:
+        self.changes += not sql.startswith("SELECT")
+        self._send(self._render(sql, params))
+        return self._cursor.set_result(-1).fetchall()
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> None:
+        self.changes += 1
+        if sql is runs.SAVE_PROGRESS:
+            self._progress[params[-1]] = self._render("(?, ?, ?, ?, ?)", params)
+        elif sql is runs.APPEND:
+            self._entries.append(self._render("(?, ?, ?, ?)", params))
+        else:
+            self._hold(sql, params)
+        if self._held_bytes > _HELD_BYTES:
+            self._send()
+
+    def execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+        for params in rows:
+            self.execute(sql, params)
+
+    def lock_workspace(self) -> None:
+        if not self._has_workspace:
+            self._has_workspace = True
+            # Ahead of the changes held, so that their rows are not kept locked while this waits.
+            self._held.insert(0, self._render("SELECT pg_advisory_xact_lock(?, ?)", (_SHARED_LOCKS, _WORKSPACE)))
+
+    def schedule(self, row: runs.RunRow, at: int) -> None:
+        self.changes += 1
+        self._scheduled.add(row.number)
+
+    def commit(self) -> None:
+        if self._scheduled:
+            self._hold(queue.ENQUEUE, (sorted(self._scheduled), self.now))
+        self._send(b"COMMIT")
+
+    def _render(self, sql: str, params: Sequence[object]) -> bytes:
+        text = _template(sql) % tuple(b"NULL" if value is None else self._quote(value) for value in params)
+        self._held_bytes += len(text)
+        return text
+
+    def _hold(self, sql: str, params: Sequence[object] = ()) -> None:
+        self._held.append(self._render(sql, params))
+
+    def _send(self, *last: bytes) -> None:
+        statements, self._held, self._held_bytes = self._held, [], 0
+        if self._entries:
+            statements.insert(0, _ALL_ENTRIES % b",".join(self._entries))
+            self._entries = []
+        if self._progress:
+            numbers = ",".join(map(str, self._progress)).encode()
+            statements.append(_ALL_PROGRESS % (b",".join(self._progress.values()), numbers))
+            self._progress = {}
+        self._cursor.execute(b";".join((*statements, *last)))
