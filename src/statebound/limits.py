@@ -63,3 +63,33 @@ BATCH_RUNS = 100_000
 """Runs in one batch, which is one transaction."""
 
 LISTED_RUNS = 100_000
+
+DRAFT_CHARACTERS = 256 * 1024
+"""The text of a machine on the console's canvas."""
+
+DRAFT_EDITS = 1000
+"""Edits to such a text in one request."""
+
+DRAWN_STATES = 300
+DRAWN_ROWS = 900
+
+DRAWING_SECONDS = 30
+"""For one layout, or one check of a draft, with its wait for a turn."""
+
+REQUEST_BYTES = 8 * MIB
+"""The body of an HTTP request."""
+
+REQUESTS_PER_SECOND = 1000
+"""For one token, unless `serve` is given another rate."""
+
+REFUSALS_PER_SECOND = 50
+"""Requests from one address that need a token and have no valid one."""
+
+BURST_SECONDS = 2
+"""A client that has been quiet may make this many seconds' worth of requests at once."""
+
+OPEN_STREAMS = 200
+"""Event streams of one token."""
+
+PAGE_RUNS = 200
+"""Runs or approvals in one HTTP response."""

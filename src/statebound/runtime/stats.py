@@ -23,8 +23,8 @@ def _figures(groups: list[listing.Group]) -> dict[str, Json]:
     for group in groups:
         if group.outcome:
             ends[group.outcome, group.reason] += group.runs
-        else:
-            live[group.waiting or group.status.lower()] += group.runs
+        elif group.activity:
+            live[group.activity] += group.runs
     ended = ends.total()
     outcomes = {outcome: sum(runs for (end, _), runs in ends.items() if end == outcome) for outcome in TERMINALS}
     return {

@@ -1,4 +1,4 @@
-"""Lists and rates of runs. Children are left out: a root's figures include theirs."""
+"""Lists and rates of runs. Children are left out unless a function says so: a root's figures include theirs."""
 
 from decimal import Decimal
 from typing import NamedTuple
@@ -7,12 +7,16 @@ from statebound.store import runs
 from statebound.store.protocol import Transaction
 
 _MICRO = 10**6
+# Summed in two parts, since picodollars would overflow 64 bits at nine million dollars.
+_SUMS = f"COUNT(*), SUM(spent_picodollars / {_MICRO}), SUM(spent_picodollars - spent_picodollars / {_MICRO} * {_MICRO})"
+_ANSWERABLE_APPROVAL = "waiting = 'approval' AND ended_at IS NULL AND wake_at > ?"
 
 
 class Group(NamedTuple):
+    """Ended runs have no `activity`. For live ones it is what they wait for, or else their status in lower case."""
+
     machine: str
-    status: str
-    waiting: str | None
+    activity: str | None
     outcome: str | None
     reason: str | None
     runs: int
@@ -28,12 +32,25 @@ def page(tx: Transaction, most: int, before: str | None, **wanted: str | None) -
     return runs.select(tx, f"WHERE {where} ORDER BY number DESC LIMIT ?", (*tests.values(), most))
 
 
+def approvals(tx: Transaction, most: int, after: str | None) -> list[runs.RunRow]:
+    """The oldest runs, children too, that are newer than the run `after` and can still be approved."""
+    number = runs.get(tx, after).number if after else 0
+    return runs.select(
+        tx, f"WHERE {_ANSWERABLE_APPROVAL} AND number > ? ORDER BY number LIMIT ?", (tx.now, number, most)
+    )
+
+
+def count_approvals(tx: Transaction) -> int:
+    count: int = tx.query(f"SELECT COUNT(*) FROM runs WHERE {_ANSWERABLE_APPROVAL}", (tx.now,))[0][0]
+    return count
+
+
 def groups(tx: Transaction, since: int = 0) -> list[Group]:
     """Runs that are live or ended at or after `since`, counted by what they have in common."""
-    columns = "machine, status, waiting, outcome, reason"
-    # Summed in two parts, since picodollars would overflow 64 bits at nine million dollars.
-    micro = f"spent_picodollars / {_MICRO}"
-    sums = f"COUNT(*), SUM({micro}), SUM(spent_picodollars - {micro} * {_MICRO})"
-    where = "parent IS NULL AND (ended_at IS NULL OR ended_at >= ?)"
-    rows = tx.query(f"SELECT {columns}, {sums} FROM runs WHERE {where} GROUP BY {columns}", (since,))
+    # Two queries, so that each is served by an index: `runs_live`, and `roots_ended`, which holds all that is read.
+    activity = "COALESCE(waiting, LOWER(status))"
+    live = f"SELECT machine, {activity}, NULL, NULL, {_SUMS} FROM runs WHERE parent IS NULL AND ended_at IS NULL"
+    ended = f"SELECT machine, NULL, outcome, reason, {_SUMS} FROM runs WHERE parent IS NULL AND ended_at >= ?"
+    rows = tx.query(f"{live} GROUP BY {activity}, machine")
+    rows += tx.query(f"{ended} GROUP BY machine, outcome, reason", (since,))
     return [Group._make((*row[:-2], Decimal(int(row[-2]) * _MICRO + int(row[-1])) / runs.PICO)) for row in rows]

@@ -1,0 +1,238 @@
+"""What responses hold, for OpenAPI. The tests hold each real response to its model."""
+
+from datetime import datetime
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import BaseModel, Field
+
+from statebound.kernel.entries import Cause, UndoStatus, WaitKind, WriteStatus
+from statebound.kernel.lifecycle import Phase, Status
+from statebound.server.access import Right
+from statebound.store.tokens import Role
+from statebound.values import Json
+
+Exact: TypeAlias = Annotated[str, Field(pattern=r"^-?\d+(\.\d+)?$", description="An exact decimal.")]
+Outcome: TypeAlias = Literal["done", "escalate", "abort"]
+Object: TypeAlias = dict[str, Json]
+Cursor: TypeAlias = Annotated[str | None, Field(description="Where the next page starts, or null on the last.")]
+
+
+class Problem(BaseModel):
+    type: str
+    title: str
+    status: int
+    detail: str
+    current: Status | None = Field(None, description="For an illegal move, the status that the run has.")
+    wanted: Status | None = None
+
+
+class Session(BaseModel):
+    name: str
+    role: Role
+    can: list[Right]
+
+
+class WorstCase(BaseModel):
+    transitions: int
+    model_calls: int
+    tokens: int
+    usd: Exact
+    seconds: float
+    tool_calls: dict[str, int]
+    totals: dict[str, Exact]
+
+
+class Machine(BaseModel):
+    name: str
+    id: str
+    input: Json = Field(description="The JSON Schema of a run's input.")
+    worst_case: WorstCase
+    scripted: bool
+
+
+class Machines(BaseModel):
+    machines: list[Machine]
+
+
+class Wait(BaseModel):
+    id: str
+    kind: WaitKind
+    expires_at: datetime | None
+    run: str
+    state: str
+    tool: str | None = None
+    args: Object | None = None
+    prompt: str | None = None
+    callback_url: str | None = Field(None, description="Shown only to the roles that may signal.")
+
+
+class Approval(Wait):
+    root: str
+    job: str
+    machine: str
+    since: datetime
+    input: Json
+
+
+class Approvals(BaseModel):
+    approvals: list[Approval]
+    total: int
+    next: Cursor
+
+
+class Write(BaseModel):
+    id: str
+    run: str
+    tool: str
+    args: Object
+    status: WriteStatus
+    undo: UndoStatus | None
+
+
+class WriteToRepair(Write):
+    problem: str
+
+
+class Package(BaseModel):
+    version: int
+    contract: Object
+    artifacts: Object
+    failures: list[Object]
+    tool_calls: dict[str, int]
+    totals: dict[str, Exact]
+    writes: list[Write]
+    cost: Object
+    latency: dict[str, float]
+    reason: str | None
+    recommended_action: str
+    repair: list[WriteToRepair]
+
+
+class Summary(BaseModel):
+    id: str
+    job: str
+    machine: str
+    status: Status
+    outcome: Outcome | None
+    reason: str | None
+    spent_usd: Exact
+    model_calls: int
+
+
+class Run(Summary):
+    phase: Phase
+    state: str | None
+    path: list[str]
+    cap_usd: Exact
+    input: Json
+    output: Object
+    result: Json
+    waiting: Wait | None
+    waits: list[Wait] = Field(description="Each wait that can be answered, the children's too.")
+    requested: Status | None = Field(description="A pause or cancel that waits for what is in flight.")
+    package: Package | None
+    later: list[Object] = Field(description="Repairs and undos that came after the run had ended.")
+    parent: str | None
+    children: list[Summary]
+    scripted: bool
+    created_at: datetime
+    ended_at: datetime | None
+
+
+class Runs(BaseModel):
+    runs: list[Run]
+    next: Cursor
+
+
+class Entry(BaseModel, extra="allow"):
+    seq: int
+    type: str
+    at: int = Field(description="Milliseconds since 1970.")
+    by: Cause
+    hash: str
+
+
+class Journal(BaseModel):
+    run: Summary
+    head: str
+    entries: list[Entry]
+    children: list["Journal"]
+
+
+class Export(Journal):
+    format: int
+    definition: Json
+    record: list[Object]
+
+
+class Audit(BaseModel):
+    ok: bool
+    run: str
+    entries: int
+    entry: int | None = Field(description="The first entry that does not hold.")
+    problem: str | None
+
+
+class Repaired(BaseModel):
+    run: str
+    write: str
+    tool: str
+    landed: bool
+    who: str | None
+    why: str | None
+
+
+class Delivered(BaseModel):
+    wait: str
+
+
+class Reason(BaseModel):
+    outcome: Outcome
+    reason: str | None
+    runs: int
+    rate: float
+
+
+class Figures(BaseModel):
+    runs: int
+    ended: int
+    done_rate: float | None
+    outcomes: dict[Outcome, int]
+    reasons: list[Reason]
+    live: dict[str, int] = Field(description="Live runs by what they wait for, or else `queued` or `running`.")
+    spent_usd: Exact
+
+
+class MachineFigures(Figures):
+    machine: str
+
+
+class Switch(BaseModel):
+    at: datetime | None
+    who: str | None
+    why: str | None
+
+
+class Stats(Figures):
+    machines: list[MachineFigures]
+    halt: Switch | None
+
+
+class Halt(Switch):
+    halted: bool
+
+
+class Halted(BaseModel):
+    halted: bool
+    in_flight: list[Object] = Field(description="The calls that had already started.")
+
+
+class Credits(BaseModel):
+    available_usd: Exact | None = Field(description="Null while credits are unlimited.")
+    held_usd: Exact
+    spent_usd: Exact
+    cap_usd: Exact | None
+
+
+class Health(BaseModel):
+    ok: bool

@@ -1,0 +1,59 @@
+"""Prometheus metrics. They are counted in the store, so they cover every worker and outlast a restart."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from decimal import Decimal
+
+from fastapi import Response
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from statebound.machine.events import DONE
+from statebound.store import accounts, listing, outbox, workspace
+from statebound.store.protocol import Transaction
+
+
+class _Snapshot(Collector):
+    def __init__(self, families: list[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
+class Exposition(Response):
+    media_type = "text/plain; version=0.0.4; charset=utf-8"
+
+    def render(self, content: list[Metric]) -> bytes:
+        return generate_latest(_Snapshot(content))
+
+
+def collect(tx: Transaction, served: Sequence[str]) -> list[Metric]:
+    ends: Counter[tuple[str, ...]] = Counter({(machine, DONE, ""): 0 for machine in served})
+    live: Counter[tuple[str, ...]] = Counter({(machine, "queued"): 0 for machine in served})
+    spend = {(machine,): Decimal(0) for machine in served}
+    for group in listing.groups(tx):
+        if group.outcome:
+            ends[group.machine, group.outcome, group.reason or ""] += group.runs
+            spend[group.machine,] = spend.get((group.machine,), 0) + group.spent_usd
+        elif group.activity:
+            live[group.machine, group.activity] += group.runs
+    ended = CounterMetricFamily("statebound_runs_ended", "Runs that ended.", labels=("machine", "outcome", "reason"))
+    spent = CounterMetricFamily("statebound_spent_usd", "Dollars spent by runs that ended.", labels=("machine",))
+    going = GaugeMetricFamily("statebound_runs_live", "Live runs, by what they do.", labels=("machine", "activity"))
+    for family, values in ((ended, ends), (spent, spend), (going, live)):
+        for labels, value in values.items():
+            family.add_metric(labels, float(value))
+    halted = bool(workspace.settings(tx).get("halt"))
+    gauges = [
+        ("approvals_waiting", "Approvals that wait for a person.", listing.count_approvals(tx)),
+        ("halted", "1 while the kill switch is on.", halted),
+        ("notifications_pending", "Notifications that are still to be sent.", outbox.count_pending(tx)),
+        ("notifications_abandoned", "Notifications that were given up on.", outbox.count_abandoned(tx)),
+    ]
+    families = [GaugeMetricFamily(f"statebound_{name}", help, float(value)) for name, help, value in gauges]
+    if account := accounts.find(tx, accounts.WORKSPACE):
+        available = float(account.available.usd)
+        families.append(GaugeMetricFamily("statebound_credits_available_usd", "Credits not held or spent.", available))
+    return [ended, spent, going, *families]

@@ -1,0 +1,72 @@
+"""Start runs, and look at them."""
+
+from typing import Annotated, TypeAlias
+
+from fastapi import APIRouter, Query, Response
+
+from statebound import limits
+from statebound.kernel.lifecycle import Status
+from statebound.runtime.view import Run
+from statebound.server import bodies, documents
+from statebound.server.access import Caller, Submitter, Viewer
+from statebound.server.problems import reply
+from statebound.server.service import Served, Service
+
+router = APIRouter(prefix="/api/runs", tags=["runs"])
+
+PageSize: TypeAlias = Annotated[int, Query(ge=1, le=limits.PAGE_RUNS)]
+
+
+def started(service: Service, run: Run, caller: Caller) -> Response:
+    return reply(service.shown(run, caller), 201 if run.is_new else 200, {"Location": f"{router.prefix}/{run.id}"})
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=documents.Run,
+    responses={200: {"model": documents.Run, "description": "The job exists, with the same input."}},
+)
+async def start_run(body: bodies.Start, service: Served, caller: Submitter) -> Response:
+    """Queue a run. The same job with another input is a 409, and an input that does not fit is a 422."""
+    machine = service.machine(body.machine)
+    run = await service.runtime.submit(
+        machine, body.input, job=body.job, budget=body.budget, deadline=body.deadline, by=caller.name
+    )
+    return started(service, run, caller)
+
+
+@router.get("", response_model=documents.Runs)
+async def list_runs(
+    service: Served,
+    caller: Viewer,
+    limit: PageSize = 50,
+    before: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+    machine: Annotated[str | None, Query(description="A name or an id.")] = None,
+    job: str | None = None,
+    status: Status | None = None,
+    outcome: documents.Outcome | None = None,
+    reason: str | None = None,
+) -> Response:
+    """The newest runs first, without children."""
+    found = await service.runtime.runs(
+        limit + 1, before=before, machine=machine, job=job, status=status, outcome=outcome, reason=reason
+    )
+    page = [service.shown(run, caller) for run in found[:limit]]
+    return reply({"runs": page, "next": page[-1]["id"] if len(found) > limit else None})
+
+
+@router.get("/{id}", response_model=documents.Run)
+async def get_run(id: str, service: Served, caller: Viewer) -> Response:
+    return reply(service.shown(await service.runtime.show(id), caller))
+
+
+@router.get("/{id}/journal", response_model=documents.Export)
+async def get_journal(id: str, service: Served, caller: Viewer) -> Response:
+    """All that `statebound audit --file` needs."""
+    return reply(await service.runtime.journal(id))
+
+
+@router.get("/{id}/audit", response_model=documents.Audit)
+async def audit_run(id: str, service: Served, caller: Viewer) -> Response:
+    return reply((await service.runtime.audit(id)).to_json())

@@ -1,0 +1,83 @@
+"""The approvals that are open, and the answers to waits."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Body, Query, Response
+
+from statebound.errors import NotFoundError
+from statebound.kernel.package import timestamp
+from statebound.runtime.journal import Work
+from statebound.runtime.view import view
+from statebound.server import bodies, callbacks, documents
+from statebound.server.access import Approver, Submitter, Viewer
+from statebound.server.problems import not_json, reply
+from statebound.server.routes.runs import PageSize
+from statebound.server.service import Served
+from statebound.store import listing
+from statebound.store.runs import RunRow
+from statebound.values import Json
+
+router = APIRouter(tags=["waits"])
+
+
+@router.get("/api/approvals", response_model=documents.Approvals)
+async def list_approvals(
+    service: Served,
+    caller: Viewer,
+    limit: PageSize = 50,
+    after: Annotated[str | None, Query(description="The `next` of the page before.")] = None,
+) -> Response:
+    """What waits for a person, in children too, with the oldest run first."""
+
+    def look(work: Work) -> dict[str, Json]:
+        rows = listing.approvals(work.tx, limit + 1, after)
+        return {
+            "approvals": [_approval(work, row) for row in rows[:limit]],
+            "total": listing.count_approvals(work.tx),
+            "next": rows[limit - 1].id if len(rows) > limit else None,
+        }
+
+    return reply(await service.core.read(look))
+
+
+def _approval(work: Work, row: RunRow) -> dict[str, Json]:
+    journal = work.load(row)
+    run, wait = view(None, journal), journal.run.wait
+    assert run.waiting and wait
+    return run.waiting | {
+        "root": row.root,
+        "job": run.job,
+        "machine": run.machine,
+        "since": timestamp(wait.at),
+        "input": run.input,
+    }
+
+
+@router.post("/api/runs/{id}/approve", response_model=documents.Run)
+async def approve(id: str, body: bodies.Answer, service: Served, caller: Approver) -> Response:
+    """The same answer again changes nothing. One that comes late, or after the opposite answer, is a 409."""
+    run = await service.runtime.approve(id, wait=body.wait, by=caller.name, comment=body.comment)
+    return reply(service.shown(run, caller))
+
+
+@router.post("/api/runs/{id}/reject", response_model=documents.Run)
+async def reject(id: str, body: bodies.Answer, service: Served, caller: Approver) -> Response:
+    run = await service.runtime.reject(id, wait=body.wait, by=caller.name, comment=body.comment)
+    return reply(service.shown(run, caller))
+
+
+@router.post("/api/runs/{id}/signal", response_model=documents.Run)
+async def signal(id: str, body: bodies.Signal, service: Served, caller: Submitter) -> Response:
+    """Answer a `callback` state or a `wait` tool."""
+    return reply(service.shown(await service.runtime.signal(id, body.data, wait=body.wait, by=caller.name), caller))
+
+
+@router.post(f"{callbacks.PATH}{{wait}}/{{signature}}", response_model=documents.Delivered)
+async def call_back(wait: str, signature: str, service: Served, data: Annotated[Json, Body()] = None) -> Response:
+    """A wait's `callback_url`. The body is the signal's data. It needs no token, and tells nothing of the run."""
+    if not service.callbacks.is_signed(wait, signature):
+        raise NotFoundError("there is no such callback")
+    if isinstance(data, bytes):
+        raise not_json()
+    await service.runtime.signal(wait.rpartition(".")[0], data, wait=wait, by="the callback's address")
+    return reply({"wait": wait})

@@ -1,0 +1,74 @@
+"""What all runs share: rates, credits, the kill switch, and the server's own health."""
+
+import asyncio
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from statebound.errors import InputError, StoreError
+from statebound.machine.leaves import DURATION
+from statebound.server import bodies, documents, metrics
+from statebound.server.access import Operator, Viewer
+from statebound.server.problems import reply
+from statebound.server.service import Served
+from statebound.store import workspace
+
+router = APIRouter(tags=["workspace"])
+
+_HEALTH_SECONDS = 3
+_HALT = bodies.HaltChange()
+
+
+@router.get("/api/stats", response_model=documents.Stats)
+async def get_stats(
+    service: Served,
+    caller: Viewer,
+    since: Annotated[str | None, Query(description="Seconds, or a duration such as 24h.", max_length=32)] = None,
+) -> Response:
+    """Rates by outcome and reason, in all and by machine id, of runs that are live or ended within `since`."""
+    try:
+        window = None if since is None else timedelta(seconds=DURATION.parse(since))
+    except InputError as error:
+        raise InputError(f"since: {error}") from None
+    return reply(await service.runtime.stats(window))
+
+
+@router.get("/api/credits", response_model=documents.Credits)
+async def get_credits(service: Served, caller: Viewer) -> Response:
+    return reply(await service.runtime.credits())
+
+
+@router.post("/api/credits", response_model=documents.Credits)
+async def change_credits(body: bodies.CreditsChange, service: Served, caller: Operator) -> Response:
+    return reply(await service.runtime.credits(add=body.add, cap=body.cap, by=caller.name))
+
+
+@router.get("/api/halt", response_model=documents.Halt)
+async def get_halt(service: Served, caller: Viewer) -> Response:
+    switch = await service.core.read(lambda work: workspace.settings(work.tx).get("halt"))
+    return reply({"halted": bool(switch), "at": None, "who": None, "why": None} | (switch or {}))
+
+
+@router.post("/api/halt", response_model=documents.Halted)
+async def change_halt(service: Served, caller: Operator, body: bodies.HaltChange = _HALT) -> Response:
+    """The kill switch. Once this returns, no worker starts anything new until it is lifted."""
+    return reply(await service.runtime.halt(lift=body.lift, by=caller.name, comment=body.comment))
+
+
+@router.get("/metrics", response_class=metrics.Exposition)
+async def get_metrics(service: Served, caller: Viewer) -> Response:
+    """For Prometheus. The figures come from the store, so they cover every worker."""
+    served = [machine.id for machine in service.machines.values()]
+    return metrics.Exposition(await service.core.read(lambda work: metrics.collect(work.tx, served)))
+
+
+@router.get("/healthz", response_model=documents.Health)
+async def get_health(service: Served) -> Response:
+    """A 503 if the store cannot be read."""
+    try:
+        async with asyncio.timeout(_HEALTH_SECONDS):
+            await service.core.read(lambda work: workspace.settings(work.tx))
+    except TimeoutError:
+        raise StoreError(f"the database gave no answer in {_HEALTH_SECONDS} seconds") from None
+    return reply({"ok": True})
