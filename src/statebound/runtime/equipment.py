@@ -57,7 +57,7 @@ class Outfitter:
 
     async def equip_stored(self, stored: Version, served: Machine | Path) -> Equipment:
         """Equip another version than the one in hand, with the code that is found beside `served`."""
-        folder, functions = (served, {}) if isinstance(served, Path) else (served.folder, served.functions)
+        folder, functions = (served, {}) if isinstance(served, Path) else (served.folder, _functions(served))
         if equipment := self._opened.get(_identity(stored.hash, folder, functions)):
             return equipment
         machine = restore(msgspec.json.decode(stored.document), folder=folder, functions=functions)
@@ -66,7 +66,7 @@ class Outfitter:
         return await self._open(Version(machine, stored.hash, stored.document), beside_only=beside_only)
 
     async def _open(self, version: Version, *, beside_only: bool) -> Equipment:
-        identity = _identity(version.hash, version.machine.folder, version.machine.functions)
+        identity = _identity(version.hash, version.machine.folder, _functions(version.machine))
         async with self._lock:
             if identity not in self._opened:
                 equipment = Equipment(version)
@@ -96,6 +96,10 @@ class Outfitter:
         self._opened.clear()
         self._by_machine.clear()
         await asyncio.gather(*(equipment.close() for equipment in opened))
+
+
+def _functions(root: Machine) -> Mapping[str, Callable[..., object]]:
+    return {name: function for machine in root.tree.values() for name, function in machine.functions.items()}
 
 
 def _identity(hash: str, folder: Path, functions: Mapping[str, object]) -> tuple[object, ...]:

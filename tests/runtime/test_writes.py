@@ -1,0 +1,191 @@
+"""A write happens once."""
+
+import asyncio
+
+import pytest
+
+from statebound import ConflictError, NotFoundError, Runtime
+from tests.runtime.making import agent_machine, bank, latest, machine, running, until, use
+from tests.support.provider import Provider, call, finish
+
+pytestmark = pytest.mark.stores
+
+UNDO = {"undo": {"kind": "undo", "writes": True}}
+
+
+def payments(*amounts, rows=(), aside=None, **tool):
+    states = {f"pay{place}": use("pay", cents=cents) for place, cents in enumerate(amounts)}
+    return machine(states, *rows, aside=aside, tools={"pay": bank("pay", **tool)})
+
+
+def saga(*amounts, **tool):
+    rows = [(f"pay{place}", "fault", "undo") for place in range(len(amounts))]
+    return payments(*amounts, rows=[*rows, ("undo", "ok", "abort")], aside=UNDO, **tool)
+
+
+async def crash(db, proved, when):
+    """Cut a run off as soon as `when()` holds."""
+    async with Runtime(db) as doomed, running(doomed.run(proved, job="J")):
+        await until(when)
+
+
+async def test_a_repeat_gets_the_stored_result_and_the_model_is_told(runtime, books):
+    with Provider([call("pay", cents=5), call("pay", cents=5), finish()]) as provider:
+        run = await runtime.run(agent_machine(provider, {"pay": bank("pay", max_calls=1)}))
+    first, second = provider.requests[2].results
+    assert (run.outcome, books.effects, run.package["tool_calls"]) == ("done", [("pay", 5)], {"pay": 1})
+    assert "repeat" in second and second.endswith(first)
+
+
+@pytest.mark.parametrize(
+    ("amounts", "tool", "paid", "reason"),
+    [
+        ((5, 5), {}, [5], None),
+        ((5, 5), {"key": None}, [5, 5], None),
+        ((5, 6), {"key": "'the order'"}, [5], "key_conflict"),
+        ((5, 6, 7), {"max_calls": 2}, [5, 6], "max_calls"),
+        ((5, 5, 6), {"max_total": {"cents": 11}}, [5, 6], None),
+        ((5, 7), {"max_total": {"cents": 11}}, [5], "max_total"),
+        ((-5,), {"max_total": {"cents": 11}}, [], "max_total"),
+        ((5, 50), {"allow_when": "args.cents < 10"}, [5], "not_allowed"),
+        ((5, 6), {"key": "1", "max_calls": 1, "allow_when": "args.cents < 6"}, [5], "not_allowed"),
+        ((5, 6), {"key": "1", "max_calls": 1}, [5], "key_conflict"),
+        ((50,), {"max_total": {"cents": 11}, "approve_when": "true"}, [], "max_total"),
+    ],
+)
+async def test_a_call_is_tested_in_order(runtime, books, amounts, tool, paid, reason):
+    run = await runtime.run(payments(*amounts, **tool))
+    assert ([cents for _, cents in books.effects], run.reason) == (paid, reason)
+    assert len(set(books.keys)) == len(paid)
+
+
+async def test_a_refused_write_uses_a_call_frees_its_intent_and_gives_its_total_back(runtime, books):
+    proved = payments(5, max_total={"cents": 5}, max_calls=2)
+    books.switch("closed")
+    refused = await runtime.run(proved)
+    books.switch("closed", False)
+    retried = await runtime.retry(refused.id)
+    assert (refused.reason, refused.package["repair"], retried.outcome) == ("refused", [], "done")
+    assert books.keys == [retried.package["writes"][0]["id"]] != [refused.package["writes"][0]["id"]]
+
+
+async def test_a_retry_renews_neither_keys_nor_limits(runtime, books):
+    first = await runtime.run(payments(5, 6, max_calls=1), job="J")
+    second = await runtime.retry(first.id)
+    assert (second.job, second.reason, books.effects) == ("J", "max_calls", [("pay", 5)])
+    assert second.id != first.id
+    assert await runtime.show(first.id) == first
+
+
+@pytest.mark.parametrize(("once_per", "effects"), [("job", 8), ("workspace", 1)])
+async def test_an_intent_happens_once_per_job_or_workspace(db, runtime, books, once_per, effects):
+    proved = payments(5, once_per=once_per)
+    async with Runtime(db) as other:
+        runs = await asyncio.gather(*(each.run(proved) for each in [runtime, other] * 4))
+    assert ({run.outcome for run in runs}, len(books.effects)) == ({"done"}, effects)
+
+
+async def test_two_starts_of_one_job_make_one_run(db, runtime, books):
+    proved = payments(5, key=None)
+    async with Runtime(db) as other:
+        runs = await asyncio.gather(*(each.run(proved, job="J") for each in [runtime, other] * 5))
+    assert len({run.id for run in runs}) == sum(run.is_new for run in runs) == len(books.effects) == 1
+    assert {run.outcome for run in runs} == {"done"}
+
+
+@pytest.mark.parametrize("switch", ["broken", "stall"])
+async def test_a_write_that_raises_or_times_out_is_in_doubt_and_blocks_its_tool(runtime, books, switch):
+    books.switch(switch)
+    run = await runtime.run(payments(5, 6, rows=[("pay0", "tool_err", "pay1")], timeout=0.5))
+    assert [failure["reason"] for failure in run.package["failures"]] == ["in_doubt", "in_doubt"]
+    assert [(write["args"], write["problem"]) for write in run.package["repair"]] == [({"cents": 5}, "in_doubt")]
+    assert (await runtime.retry(run.id)).reason == "in_doubt"
+    assert books.effects == [("pay", 5)]
+
+
+@pytest.mark.parametrize(("landed", "effects"), [(True, 1), (False, 2)])
+async def test_a_repair_lets_the_jobs_next_run_go_on(runtime, books, landed, effects):
+    books.switch("broken")
+    run = await runtime.run(payments(5, max_total={"cents": 5}))
+    books.switch("broken", False)
+    write = run.package["repair"][0]["id"]
+    with pytest.raises(NotFoundError):
+        await runtime.repair(run.id, "nothing", landed=landed)
+    await runtime.repair(run.id, write, landed=landed, by="ops")
+    with pytest.raises(ConflictError, match="is known to have"):
+        await runtime.repair(run.id, write, landed=not landed)
+    assert ((await runtime.retry(run.id)).outcome, len(set(books.keys))) == ("done", effects)
+    assert [(note["type"], note["who"]) for note in (await runtime.show(run.id)).later] == [("repair", "ops")]
+
+
+@pytest.mark.parametrize(("idempotent", "sent", "reason"), [(False, 1, "in_doubt"), (True, 2, None)])
+async def test_a_write_cut_off_before_its_record_is_resent_only_if_idempotent(
+    db, runtime, books, idempotent, sent, reason
+):
+    proved = payments(5, idempotent=idempotent, max_calls=1)
+    books.switch("stall")
+    await crash(db, proved, lambda: books.effects)
+    books.switch("stall", False)
+    run = await runtime.run(proved, job="J")
+    assert (run.reason, len(books.keys), len(set(books.keys))) == (reason, sent, 1)
+    assert run.package["tool_calls"] == {"pay": 1}
+
+
+async def test_three_takeovers_with_no_progress_are_a_crash_loop(db, runtime, books):
+    proved = payments(5, idempotent=True)
+    books.switch("stall")
+    for sent in (1, 2, 3):
+        await crash(db, proved, lambda sent=sent: len(books.effects) == sent)
+    run = await runtime.run(proved, job="J")
+    assert (run.outcome, run.reason, len(books.effects)) == ("escalate", "crash_loop", 3)
+    assert [write["problem"] for write in run.package["repair"]] == ["in_doubt"]
+
+
+async def test_undo_goes_newest_first_with_each_writes_own_key(runtime, books):
+    run = await runtime.run(saga(1, 2, 13, undo="reverse"))
+    assert books.effects == [("pay", 1), ("pay", 2), ("reverse", 2), ("reverse", 1)]
+    assert books.keys[2:] == books.keys[1::-1]
+    assert (run.outcome, run.reason, run.package["repair"]) == ("abort", "refused", [])
+
+
+async def test_an_undone_write_frees_its_intent(runtime, books):
+    run = await runtime.run(saga(1, 13, undo="reverse"))
+    await runtime.retry(run.id)
+    assert books.effects == [("pay", 1), ("reverse", 1)] * 2
+    assert len(set(books.keys)) == 2
+
+
+async def test_a_finished_undo_is_not_repeated_after_a_crash(db, runtime, books):
+    proved = saga(1, 2, 3, 13, undo="reverse")
+
+    async def second_undo_has_begun():
+        journal = await runtime.journal((await latest(runtime)).id)
+        return sum(entry["type"] == "undo_called" for entry in journal["entries"]) == 2
+
+    books.switch("stall-reverse-2")
+    await crash(db, proved, second_undo_has_begun)
+    books.switch("stall-reverse-2", False)
+    assert (await runtime.run(proved, job="J")).outcome == "abort"
+    assert books.effects[3:] == [("reverse", 3), ("reverse", 2), ("reverse", 1)]
+
+
+async def test_a_failed_undo_goes_on_the_repair_list_and_the_rest_still_run(runtime, books):
+    run = await runtime.run(saga(1, 66, 13, undo="reverse"))
+    assert (run.reason, books.effects[2:]) == ("undo_failed", [("reverse", 1)])
+    assert [(write["args"], write["problem"]) for write in run.package["repair"]] == [({"cents": 66}, "undo_failed")]
+
+
+async def test_a_write_with_no_undo_goes_on_the_repair_list(runtime):
+    run = await runtime.run(saga(1, 13))
+    assert (run.reason, [write["problem"] for write in run.package["repair"]]) == ("undo_failed", ["no_undo"])
+
+
+async def test_undo_runs_after_the_time_is_gone_and_does_not_lift_a_doubt(runtime, books):
+    books.switch("stall")
+    rows = [("pay", "fault", "undo"), ("undo", "ok", "abort")]
+    tools = {"pay": bank("pay", undo="reverse")}
+    run = await runtime.run(
+        machine({"pay": use("pay", cents=1)}, *rows, aside=UNDO, tools=tools, budget={"seconds": 0.5})
+    )
+    assert (run.reason, books.effects) == ("guardrail:wall_clock", [("pay", 1), ("reverse", 1)])
+    assert [write["problem"] for write in run.package["repair"]] == ["in_doubt"]
