@@ -93,3 +93,9 @@ OPEN_STREAMS = 200
 
 PAGE_RUNS = 200
 """Runs or approvals in one HTTP response."""
+
+BATCH_BYTES = 256 * MIB
+"""The file of `submit --batch`."""
+
+EXPORT_BYTES = 512 * MIB
+"""The file of `audit --file`."""
