@@ -1,0 +1,69 @@
+"""A seeded simulator: the real runtime and store on a virtual clock, in a world where everything else misbehaves."""
+
+import logging
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+
+from statebound.errors import InputError
+from statebound.machine.spec import Machine
+from statebound.runtime.core import log
+from statebound.testing.simulation.process import Outage
+from statebound.testing.simulation.props import Props
+from statebound.testing.simulation.world import JOBS, live
+from statebound.values import Json
+
+__all__ = ["Simulation", "Violation", "simulate"]
+
+_MOST_VIOLATIONS = 10
+
+
+@dataclass(frozen=True)
+class Violation:
+    """`simulate(machine, runs=1, seed=seed)` brings it about again."""
+
+    seed: int
+    rule: str
+    why: str
+
+    def __str__(self) -> str:
+        return f"seed {self.seed} broke the rule {self.rule!r}: {self.why}"
+
+
+@dataclass
+class Simulation:
+    """`runs` leaves out children and retries. `reached` counts what really happened, by group and name."""
+
+    runs: int = 0
+    failures: list[Violation] = field(default_factory=list)
+    reached: dict[str, Counter[str]] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures
+
+    def to_json(self) -> dict[str, Json]:
+        reached = {group: dict(sorted(counts.items())) for group, counts in sorted(self.reached.items())}
+        return {"ok": self.ok, "runs": self.runs, "failures": list(map(asdict, self.failures)), "reached": reached}
+
+
+def simulate(machine: Machine, *, runs: int = 100, seed: int = 0) -> Simulation:
+    """Put the machine through `runs` runs, five to a world, in the worlds `seed`, `seed + 1` and so on.
+
+    No model, tool or function is called. It stops at the tenth failure. It has an event loop of its own, so async code
+    must call it in a thread.
+    """
+    if runs < 1:
+        raise InputError("a simulation needs at least 1 run")
+    props, report = Props(machine), Simulation()
+    log.addFilter(_is_real)
+    while report.runs < runs and len(report.failures) < _MOST_VIOLATIONS:
+        verdict = live(props, seed)
+        report.failures += [Violation(seed, rule, why) for rule, why in verdict.violations.items()]
+        for (group, name), count in verdict.reached.items():
+            report.reached.setdefault(group, Counter())[name] += count
+        report.runs, seed = report.runs + JOBS, seed + 1
+    return report
+
+
+def _is_real(record: logging.LogRecord) -> bool:
+    return not any(isinstance(argument, Outage) for argument in record.args or ())

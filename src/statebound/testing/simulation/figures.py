@@ -1,0 +1,94 @@
+"""The rules about amounts: certificates, ceilings and credits. Each yields what it finds wrong."""
+
+from collections import Counter
+from collections.abc import Iterator
+from decimal import Decimal
+
+from statebound.kernel import entries as e
+from statebound.kernel.lifecycle import Status
+from statebound.kernel.share import Share
+from statebound.proof.worst_case import worst_case
+from statebound.store import accounts
+from statebound.testing.simulation.books import Books, Call
+from statebound.testing.simulation.evidence import Evidence, Trace
+from statebound.values import ZERO
+
+_Figure = tuple[str, int | Decimal, int | Decimal]
+
+
+def certificate(evidence: Evidence) -> Iterator[str]:
+    """No run passes a figure of its certificate or of its budget, by what the other side counted."""
+    for trace in evidence.traces:
+        for name, used, most in _figures(evidence, trace):
+            if used > most:
+                yield f"{name} of {trace.id} reached {used}, past {most}"
+
+
+def _figures(evidence: Evidence, trace: Trace) -> Iterator[_Figure]:
+    books, most = evidence.books, worst_case(trace.run.machine)
+    billed = _billed(books, trace)
+    yield "usd", billed.usd, min(most.usd, books.budgets.get(trace.id, most.usd))
+    yield "tokens", billed.tokens, most.tokens
+    yield "model_calls", billed.model_calls, most.model_calls
+    below = [each for each in evidence.traces if trace.covers(each.id)]
+    yield "transitions", sum(len(each.all(e.Transitioned)) for each in below), most.transitions
+    calls = [call for call in evidence.first_calls if trace.covers(call.run)]
+    for tool, count in Counter(call.tool.name for call in calls).items():
+        yield f"tool_calls.{tool}", count, most.tool_calls[tool]
+    if not trace.row.parent:
+        # Totals belong to the job, so that a retry does not renew them.
+        job = [each for each in evidence.roots if each.row.job == trace.row.job]
+        landed = {
+            call.key: call for call in books.calls if call.lands_at is not None and not _is_reread(evidence, call)
+        }
+        own = [call for call in landed.values() if any(each.covers(evidence.author(call)) for each in job)]
+        for name, total in most.totals.items():
+            yield name, sum((_amount(call, name) for call in own), ZERO), total
+    started = next((entry.at for entry in trace.all(e.Moved) if entry.status is Status.RUNNING), None)
+    if books.punctual and started is not None:
+        # A timer may fire in the millisecond after it is due.
+        yield "milliseconds", trace.entries[-1].at - started, most.ms + len(trace.all(e.Flight)) + len(below)
+
+
+def _is_reread(evidence: Evidence, call: Call) -> bool:
+    return not call.tool.writes and call not in evidence.first_calls
+
+
+def _amount(call: Call, total: str) -> Decimal:
+    tool, _, argument = total.partition(".")
+    return Decimal(str(call.args[argument])) if call.tool.name == tool else ZERO
+
+
+def _billed(books: Books, trace: Trace) -> Share:
+    models = sum((bill.cost for bill in books.bills if trace.covers(bill.run)), Share())
+    return models + Share(sum((call.tool.usd for call in books.calls if trace.covers(call.run)), ZERO))
+
+
+def ceilings(evidence: Evidence) -> Iterator[str]:
+    """No row fires more than its `max`, and no job calls a tool more than its `max_calls`."""
+    for trace in evidence.traces:
+        for index, count in Counter(move.row for move in trace.all(e.Transitioned)).items():
+            if index is not None and count > (trace.run.machine.rows[index].max or count):
+                yield f"row {index} of {trace.id} fired {count} times"
+    tree = evidence.roots[0].run.machine.tree.values()
+    for (job, name), count in Counter((call.context.job, call.tool.name) for call in evidence.first_calls).items():
+        limits = [machine.tools[name].max_calls for machine in tree if name in machine.tools]
+        if all(limit is not None and count > limit for limit in limits):
+            yield f"{job} called {name} {count} times"
+
+
+def credits(evidence: Evidence) -> Iterator[str]:
+    """Each run is charged at least what it was billed, and each hold is settled once."""
+    books, tx = evidence.books, evidence.work.tx
+    for trace in evidence.traces:
+        if not (billed := _billed(books, trace)).fits(trace.run.spent):
+            yield f"{trace.id} was billed {billed}, and charged {trace.run.spent}"
+    for (run,) in tx.query("SELECT run FROM holds"):
+        yield f"the hold of {run} was never settled"
+    for (run,) in tx.query("SELECT id FROM accounts WHERE id <> ?", (accounts.WORKSPACE,)):
+        yield f"the pool that {run} gave its children was never closed"
+    if books.credits is not None:
+        spent = sum((root.run.spent.usd for root in evidence.roots), ZERO)
+        account = accounts.find(tx, accounts.WORKSPACE)
+        if spent > books.credits or account != accounts.Account("", Share(books.credits), Share(), Share(spent)):
+            yield f"runs spent ${spent} of ${books.credits}, and the workspace has {account}"

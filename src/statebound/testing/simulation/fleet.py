@@ -1,0 +1,117 @@
+"""The queue, which delivers each run that falls due at least once, and the processes that come and go behind it."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from statebound.store import runs
+from statebound.store.protocol import Store
+from statebound.store.runs import RunRow
+from statebound.testing.simulation import clock
+from statebound.testing.simulation.books import Books
+from statebound.testing.simulation.luck import Luck
+from statebound.testing.simulation.process import LEASE_MS, Process
+
+_PROCESSES = 2
+_FRUITLESS_DELIVERIES = 200
+"""Of one run in one instant. Past this, real workers would be spinning."""
+
+
+class Fleet:
+    def __init__(self, store: Store, luck: Luck, books: Books, start: Callable[[], Process]) -> None:
+        self._store, self._luck, self._books, self._start = store, luck, books, start
+        self._processes: list[Process] = []
+        self._tasks: list[asyncio.Task[None]] = []
+        self._under_way: set[tuple[str, int, int | None]] = set()
+        self._deliveries: dict[str, tuple[int, int]] = {}
+        self._stirred = asyncio.Event()
+
+    @property
+    def stalled(self) -> bool:
+        """Whether a process may yet send what it committed to long ago."""
+        return any(process.stalled_until >= clock.now() for process in self._processes)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """The world goes on until this has finished."""
+        self._tasks.append(asyncio.create_task(work))
+        self._tasks[-1].add_done_callback(self._finished)
+
+    def stir(self) -> None:
+        self._stirred.set()
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._tasks.remove(task)
+        self.stir()
+        if not task.cancelled() and (error := task.exception()):
+            self._books.blame(error)
+
+    async def run(self) -> None:
+        """Until nothing more can happen, or a rule is broken."""
+        try:
+            while not self._books.violations and await self._look():
+                pass
+        finally:
+            for process in self._processes:
+                process.kill()
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            for process in self._processes:
+                await process.core.close()
+
+    async def _look(self) -> bool:
+        self._stirred.clear()
+        live, now = await self._store.read(
+            lambda tx: (runs.select(tx, "WHERE ended_at IS NULL ORDER BY +number"), tx.now)
+        )
+        wakes = []
+        for row in live:
+            if row.wake_at is not None and row.wake_at > now:
+                wakes.append(row.wake_at)
+            elif row.wake_at is not None and (row.id, row.epoch, row.wake_at) not in self._under_way:
+                self._dispatch(row, now)
+        if self._under_way or any(process.in_hand for process in self._processes):
+            wakes.append(now + LEASE_MS)
+        elif not wakes or min(wakes) > now + LEASE_MS:
+            self._retire()
+        if not wakes and not self._tasks:
+            for row in live:
+                self._books.violate("ends", f"{row.id} is {row.status} for ever: nothing will wake it")
+            return False
+        timer = asyncio.get_running_loop().call_later((min(wakes) - now) / 1000, self.stir) if wakes else None
+        await self._stirred.wait()
+        if timer:
+            timer.cancel()
+        return True
+
+    def _dispatch(self, row: RunRow, now: int) -> None:
+        at, count = self._deliveries.get(row.id, (now, 0))
+        self._deliveries[row.id] = now, count + 1 if at == now else 1
+        if count > _FRUITLESS_DELIVERIES:
+            self._books.violate("ends", f"{row.id} is {row.status} and always due, so its workers spin")
+        trouble = self._luck.hazard("delivery")
+        self._under_way.add((row.id, row.epoch, row.wake_at))
+        self.spawn(self._deliver(row, self._luck.lapse(2 * LEASE_MS) if trouble == "late" else 0))
+        if trouble == "duplicate":
+            self.spawn(self._deliver(row, self._luck.choice((0, self._luck.lapse(2 * LEASE_MS))), duplicate=True))
+        self._books.punctual &= trouble != "late"
+
+    async def _deliver(self, row: RunRow, after_ms: int, *, duplicate: bool = False) -> None:
+        try:
+            if after_ms:
+                await clock.sleep(after_ms)
+            able = [process for process in self._processes if process.can_take(row)]
+            if not able or (len(able) < _PROCESSES and self._luck.chance(0.3)):
+                able = [self._start()]
+                self._processes += able
+            await self._luck.choice(able).advance(row)
+        finally:
+            if not duplicate:
+                self._under_way.remove((row.id, row.epoch, row.wake_at))
+
+    def _retire(self) -> None:
+        """An idle process still has a heartbeat, and a week of those would take real time."""
+        for process in self._processes:
+            process.kill()
+            self.spawn(process.core.close())
+        self._processes = []

@@ -1,0 +1,103 @@
+"""A worker's process: the real runtime, which can die or freeze on either side of any commit."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from statebound.errors import StoreError
+from statebound.kernel import entries as e
+from statebound.runtime.core import Core
+from statebound.runtime.driver import Driver
+from statebound.runtime.equipment import Equipment
+from statebound.runtime.journal import Journal
+from statebound.store.protocol import Crew, Store, T, Transaction
+from statebound.store.runs import RunRow
+from statebound.testing.simulation import clock
+from statebound.testing.simulation.books import Books, caller
+from statebound.testing.simulation.luck import Luck
+
+LEASE_MS = 4000
+
+
+class Outage(StoreError):
+    """A failure of the store that the simulation brought about."""
+
+
+class Process:
+    """It is also its own `Store`: the shared one, as seen over a connection that cannot be trusted."""
+
+    def __init__(self, store: Store, equipment: Equipment, luck: Luck, books: Books) -> None:
+        self._store, self._luck, self._books = store, luck, books
+        self.core = Core(self, LEASE_MS, rng=luck)
+        self.core.library.add(equipment.version)
+        self.core.observers.append(self._check_holder)
+        self._driver = Driver(self.core, equipment)
+        self.in_hand: list[asyncio.Task[object]] = []
+        self.dead = False
+        self.stalled_until = 0
+
+    def can_take(self, row: RunRow) -> bool:
+        well = not self.dead and not self.core.stopping and self.stalled_until < clock.now()
+        return well and row.id not in self.core.leases
+
+    async def advance(self, row: RunRow) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        caller.set(row)
+        trouble = self._luck.hazard("worker")
+        self.core.shedding |= trouble == "memory limit"
+        if trouble == "shutdown":
+            asyncio.get_running_loop().call_later(self._luck.lapse(200) / 1000, self.core.stop)
+        self.in_hand.append(task)
+        try:
+            with suppress(Outage):
+                await self._driver.advance(row)
+        finally:
+            self.in_hand.remove(task)
+
+    def _check_holder(self, journal: Journal, entries: list[e.Entry]) -> None:
+        reported = isinstance(entries[0], e.Replied | e.ModelFailed | e.Returned | e.Raised | e.Overdue | e.Woke)
+        if reported and journal.run.worker != self.core.worker:
+            self._books.violate("fencing", f"a worker committed to {journal.run.id} after another had taken it")
+
+    def kill(self) -> None:
+        self.dead = True
+        for task in self.in_hand:
+            task.cancel()
+
+    async def transact(self, work: Callable[[Transaction], T], job: str | None) -> T:
+        trouble = None if self.dead else self._luck.hazard("commit")
+        await self._suffer(crash=trouble == "crash before", stall=trouble == "stall before", fail=trouble == "fails")
+        if trouble == "rolled back and run again":
+            with suppress(Outage):
+                await self._store.transact(lambda tx: _spoil(work(tx)), job)
+        result = await self._store.transact(work, job)
+        await self._suffer(
+            crash=trouble == "crash after", stall=trouble == "stall after", fail=trouble == "answer lost"
+        )
+        return result
+
+    async def _suffer(self, *, crash: bool, stall: bool, fail: bool) -> None:
+        if crash or stall or fail:
+            self._books.punctual = False
+        if crash:
+            self.kill()
+        if stall:
+            self.stalled_until = max(self.stalled_until, clock.now() + self._luck.randint(1, 3 * LEASE_MS))
+        while self.stalled_until and not self.dead and (left := self.stalled_until - clock.now()) > 0:
+            await clock.sleep(left)
+        if fail or self.dead:
+            raise Outage("simulated")
+
+    async def read(self, work: Callable[[Transaction], T]) -> T:
+        return await self._store.read(work)
+
+    async def deliver(self, crew: Crew) -> None:
+        raise NotImplementedError("the simulated fleet makes its own deliveries")
+
+    async def close(self) -> None:
+        """The store outlives its processes."""
+
+
+def _spoil(result: object) -> None:
+    raise Outage("simulated")

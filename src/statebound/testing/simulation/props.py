@@ -1,0 +1,53 @@
+"""Values that a machine can make use of, so that a simulated run gets past its guards."""
+
+import functools
+from random import Random
+
+from statebound.machine.spec import Callback, Machine
+from statebound.proof.worst_case import worst_case
+from statebound.runtime.library import Version
+from statebound.testing.samples import sample
+from statebound.testing.shapes import Shapes
+from statebound.values import Json, clean
+
+_ANY_ARGUMENTS = {"type": "object", "properties": {"choice": {"enum": [1, 2, 3]}}}
+"""No tool is imported, so no signature is known. This gives a model's calls several intents, some of them repeated."""
+
+
+class Props:
+    """Made once for a tree, and shared by its worlds. Machines are named by their `path`."""
+
+    def __init__(self, root: Machine) -> None:
+        self.root, self.version, self.certificate = root, Version.of(root), worst_case(root)
+        self.by_id = {machine.id: machine for machine in root.tree.values()}
+        shapes, tree = Shapes(root), root.tree
+        self._hints = shapes.hints
+        self.reasons = shapes.reasons(root) or ["auth"]
+        self._input = shapes.input(root)
+        self._result = functools.cache(lambda path, tool: shapes.result(tree[path], tool))
+        self._output = functools.cache(lambda path, state: shapes.output(tree[path], state))
+        self._arguments = functools.cache(
+            lambda path, tool: shapes.arguments(
+                tree[path], tool, None if tree[path].tools[tool].parameters else _ANY_ARGUMENTS
+            )
+        )
+
+    def input(self, rng: Random) -> Json:
+        return self._draw(self._input, rng)
+
+    def arguments(self, rng: Random, path: str, tool: str) -> Json:
+        return self._draw(self._arguments(path, tool), rng)
+
+    def result(self, rng: Random, path: str, tool: str) -> Json:
+        return self._draw(self._result(path, tool), rng)
+
+    def output(self, rng: Random, path: str, state: str) -> Json:
+        return self._draw(self._output(path, state), rng)
+
+    def signal(self, rng: Random, machine: Machine, state: str, tool: str | None) -> Json:
+        if tool:
+            return self.result(rng, machine.path, tool)
+        return self.output(rng, machine.path, state) if isinstance(machine.states.get(state), Callback) else "early"
+
+    def _draw(self, schema: Json, rng: Random) -> Json:
+        return clean(sample(schema, rng, self._hints))

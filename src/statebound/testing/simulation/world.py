@@ -1,0 +1,133 @@
+"""One world: a workspace with a few jobs of one machine, lived to its end and then judged. A seed decides all of it."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from statebound.kernel import entries as e
+from statebound.kernel.audit import audit
+from statebound.kernel.package import package
+from statebound.machine.events import FAULTS
+from statebound.machine.spec import Machine
+from statebound.proof.worst_case import worst_case
+from statebound.runtime.core import Core
+from statebound.runtime.equipment import Outfitter
+from statebound.runtime.journal import Journal, Work
+from statebound.runtime.view import export
+from statebound.store.sqlite import SqliteStore
+from statebound.testing.simulation import clock, effects, figures
+from statebound.testing.simulation.books import Books
+from statebound.testing.simulation.evidence import Evidence
+from statebound.testing.simulation.fleet import Fleet
+from statebound.testing.simulation.luck import Luck
+from statebound.testing.simulation.people import People
+from statebound.testing.simulation.process import LEASE_MS, Outage, Process
+from statebound.testing.simulation.props import Props
+from statebound.testing.simulation.provider import Provider
+from statebound.testing.simulation.tools import Tools
+from statebound.values import encode
+
+JOBS = 5
+"""In one world. They compete for credit, for workers and for writes that happen once in a workspace."""
+
+
+def _audited(evidence: Evidence) -> Iterator[str]:
+    for root in evidence.roots:
+        encode(package(root.run))
+        if not (found := audit(export(evidence.work, root.row))).ok:
+            yield f"entry {found.entry} of {found.run}: {found.problem}"
+
+
+RULES: Mapping[str, Callable[[Evidence], Iterator[str]]] = {
+    "certificate": figures.certificate,
+    "ceilings": figures.ceilings,
+    "credits": figures.credits,
+    "once": effects.once,
+    "permission": effects.permission,
+    "undo": effects.undo,
+    "record": effects.record,
+    "audit": _audited,
+}
+"""Tested at rest. `ends`, `fencing`, `requests` and `no errors` are tested as the world runs."""
+
+
+class Verdict(NamedTuple):
+    violations: dict[str, str]
+    reached: Counter[tuple[str, str]]
+
+
+def live(props: Props, seed: int) -> Verdict:
+    luck, books = Luck(seed), Books()
+    with asyncio.Runner(loop_factory=clock.VirtualLoop, debug=False) as runner:
+        reached = runner.run(_live(props, luck, books))
+    return Verdict(books.violations, reached + luck.struck)
+
+
+async def _live(props: Props, luck: Luck, books: Books) -> Counter[tuple[str, str]]:
+    def on_stray_error(loop: object, context: dict[str, Any]) -> None:
+        if not isinstance(error := context.get("exception"), Outage):
+            books.blame(error or RuntimeError(context["message"]))
+
+    async def open_tools(machine: Machine, *, beside_only: bool = False) -> Tools:
+        return Tools(machine, props, luck, books)
+
+    def watch(journal: Journal, entries: list[e.Entry]) -> None:
+        people.notice(journal, entries)
+        # A run that has broken out of its table might never come to rest and be judged.
+        if len(journal.run.path) > 10 * (most := worst_case(journal.run.machine).transitions) + 1:
+            books.violate("ends", f"{journal.run.id} has made ten times the {most} transitions of its certificate")
+            fleet.stir()
+
+    def start_process() -> Process:
+        process = Process(store, equipment, luck, books)
+        process.core.observers.append(watch)
+        return process
+
+    asyncio.get_running_loop().set_exception_handler(on_stray_error)
+    equipment = await Outfitter(lambda model, _: Provider(model, props, luck, books), open_tools).equip(props.root)
+    store = await SqliteStore.open(":memory:", clock.now)
+    desk, fleet = Core(store, LEASE_MS, rng=luck), Fleet(store, luck, books, start_process)
+    people = People(desk, fleet, props, luck, books)
+    desk.observers.append(watch)
+    try:
+        await people.open_workspace()
+        for number in range(1, JOBS + 1):
+            fleet.spawn(people.submit(f"job {number}", props.input(luck)))
+        await fleet.run()
+        return Counter() if books.violations else await desk.read(lambda work: _judge(work, books))
+    except Exception as error:
+        books.blame(error)
+        return Counter()
+    finally:
+        await desk.close()
+
+
+def _judge(work: Work, books: Books) -> Counter[tuple[str, str]]:
+    evidence = Evidence(work, books)
+    for name, rule in RULES.items():
+        if why := next(rule(evidence), None):
+            books.violate(name, why)
+    return Counter(_reached(evidence))
+
+
+def _reached(evidence: Evidence) -> Iterator[tuple[str, str]]:
+    for trace in evidence.traces:
+        row, states = trace.row, trace.run.machine.states
+        yield (
+            "runs",
+            f"children at depth {row.id.count('-')}" if row.parent else "retries" if row.attempt > 1 else "jobs",
+        )
+        yield "status", row.status
+        yield "outcome", str(row.outcome)
+        yield "reason", row.reason or "none"
+        if evidence.books.punctual:
+            yield "runs", "timed by the world's clock"
+        for state, move in trace.moves():
+            yield "kind", states[state].kind
+            if move.event in FAULTS:
+                yield "fault", f"{move.event}: {move.reason}"
+        for entry in trace.entries:
+            yield "entry", str(entry.__struct_config__.tag)
+            if type(entry) is e.ToolCalled and entry.again:
+                yield "resend", f"{'write' if entry.key else 'read'} after {entry.again}"

@@ -1,0 +1,179 @@
+"""Seeded random trees of machines, with every kind of state. Their limits are small, so that runs meet them."""
+
+import random
+
+from statebound.machine.assembly import Assembly
+from statebound.models.catalog import resolve
+from statebound.proof.rules import prove
+
+DEPTH = 3
+KINDS = {"agent": 5, "tool": 6, "evaluate": 1, "undo": 2, "fan_out": 2}
+KINDS |= dict.fromkeys(("transform", "gate", "approval", "delay", "callback"), 1)
+SUCCESS = {"tool": "tool_ok", "evaluate": "eval_pass", "approval": "human_approve"}
+FAULTS = ("fault", "fault", "fault", "timeout", "budget_low", "policy", "tool_err")
+SMALL = {"type": "integer", "minimum": 0, "maximum": 3}
+INPUT = {
+    "type": "object",
+    "properties": {"n": SMALL, "items": {"type": "array", "items": SMALL, "maxItems": 3}},
+    "required": ["n", "items"],
+}
+GUARDS = ("input.n > 0", "input.n != 2", "size(input.items) < 2", "6 / (input.n + size(input.items)) > 1")
+
+
+def random_machine(seed):
+    rng = random.Random(seed)
+    return _machine(rng, _tools(rng), "m")
+
+
+def build(document, **children):
+    """A proved machine, or None. No file is read, since that would take longer than the runs."""
+    assembly = Assembly(resolve, supplied={f"{name}.yaml": child for name, child in children.items()})
+    machine = assembly.from_mapping(document)
+    problems = [problem for _, findings in assembly.files for problem in findings.problems]
+    assert not problems, problems
+    return None if prove(machine)[0] else machine
+
+
+def _some(rng, odds, **keys):
+    return {name: value for name, value in keys.items() if rng.random() < odds}
+
+
+def _tools(rng):
+    """One set for the whole tree, so that parents, children and siblings share tallies and intents."""
+
+    def limits():
+        return (
+            _some(
+                rng,
+                0.25,
+                usd=f"0.00{rng.randint(1, 9)}",
+                max_calls=rng.randint(1, 4),
+                max_total={"n": rng.randint(2, 8)},
+                approve_when="args.n > 1",
+            )
+            | _some(rng, 0.1, allow_when="args.n != 3")
+            | {"approval_timeout": rng.randint(1, 20)}
+        )
+
+    def write(name):
+        keys = {"call": f"tools:{name}", "effect": "write", "timeout": rng.choice((0.2, 1, 6))} | limits()
+        keys |= _some(rng, 0.5, idempotent=True) | _some(rng, 0.75, undo=f"tools:un{name}")
+        return keys | rng.choice(({}, {}, {"key": None}, {"key": "args.n"}, {"key": "args.n", "once_per": "workspace"}))
+
+    return {
+        "look": {"call": "tools:look", "effect": "read", "timeout": 1} | limits(),
+        "ask": {"wait": rng.randint(1, 20), "effect": "read", "parameters": {"properties": {"n": SMALL}}} | limits(),
+        "book": write("book"),
+        "hold": write("hold"),
+        "pay": {"call": "tools:pay", "effect": "irreversible", "timeout": 1, "max_calls": 3} | limits(),
+    }
+
+
+def _model(rng):
+    price = {"input": 1, "output": rng.randint(1, 30), **_some(rng, 0.3, cache_read=0.1, cache_write=2)}
+    return {
+        "model": "openai:simulated",
+        "price": price | _some(rng, 0.2, tiers=[{"above": 1800, "input": 3, "output": 40}]),
+        "max_input_tokens": rng.choice((2600, 3500, 8000)),
+        "max_output_tokens": rng.choice((50, 400)),
+        "retries": rng.randint(0, 2),
+    }
+
+
+def _machine(rng, tools, path):
+    """Draw until one passes `check`, which does not take long: the tables are sound in all but a few ways."""
+    depth = len(path) - 1
+    while True:
+        children = {}
+        states = {}
+        for _ in range(rng.randint(1, 3 if depth else 5)):
+            kinds = KINDS | ({"fan_out": 0} if children or depth == DEPTH else {})
+            kind = rng.choices(list(kinds), list(kinds.values()))[0]
+            name = f"s{len(states)}"
+            if kind == "fan_out":
+                children = {f"{path}{n}": _machine(rng, tools, f"{path}{n}") for n in range(rng.randint(1, 2))}
+                states[name] = {"kind": kind, "writes": True, "children": [_child(rng, each) for each in children]}
+                states[f"s{len(states)}"] = {"kind": "fan_in", "of": name, "timeout": rng.choice((0.1, 2, 30, 60))}
+            else:
+                states[name] = _state(rng, kind, tools)
+        if any(state["kind"] == "agent" for state in states.values()):
+            states[f"s{len(states)}"] = _state(rng, rng.choice(("evaluate", "evaluate", "approval")), tools)
+        budget = {"usd": rng.choice(("0.015", "0.05", "0.2", "5")), "seconds": rng.choice((0.3, 3, 3, 10))}
+        document = {
+            "name": path,
+            "input": INPUT,
+            "budget": budget | _some(rng, 0.15, tokens=rng.randint(3000, 20000), model_calls=rng.randint(1, 8)),
+            "models": {"worker": _model(rng)},
+            "tools": tools,
+            "start": "s0",
+            **_table(rng, states),
+        }
+        if machine := build(document, **children):
+            return machine
+
+
+def _child(rng, name):
+    if rng.random() < 0.6:
+        return {"machine": f"{name}.yaml"}
+    each = {"for_each": "input.items", "max": rng.randint(2, 3), "input": "{'n': item, 'items': [input.n]}"}
+    return {"machine": f"{name}.yaml"} | each
+
+
+def _state(rng, kind, tools):
+    turns = {"model": "worker", "max_turns": rng.randint(1, 5), "max_tool_calls": rng.randint(1, 5)}
+    match kind:
+        case "agent":
+            keys = turns | {"prompt": "Do {{ input.n }}.", "tools": rng.sample(list(tools), rng.randint(0, 3))}
+            keys |= {"writes": True} | _some(rng, 0.3, fresh=True, system="After {{ event.name }}.", output=SMALL)
+        case "tool":
+            tool = rng.choice([*tools, "book", "hold"])
+            keys = {"tool": tool, "args": {"n": rng.choice(("input.n", "1", "2"))}, "writes": True}
+        case "evaluate":
+            keys = {"checks": rng.sample([*GUARDS[:2], {"call": "tools:check"}], rng.randint(0, 1))}
+            if not keys["checks"] or rng.random() < 0.3:
+                keys |= turns | {"prompt": "Is {{ output.s0 }} right?", **_some(rng, 0.5, tools=["look"])}
+        case "transform":
+            keys = rng.choice(({"value": "input.n + 1"}, {"call": "tools:shape"}))
+        case "gate":
+            keys = {"if": rng.choice(GUARDS)}
+        case "undo":
+            keys = {"writes": True}
+        case "delay":
+            keys = {"for": rng.choice((0.05, 1, 3600))}
+        case _:
+            keys = {"timeout": rng.choice((1, 20, 86400))} | _some(rng, 0.5 * (kind == "callback"), output=SMALL)
+    return {"kind": kind} | _some(rng, 0.15, timeout=rng.choice((0.05, 0.5, 2))) | keys
+
+
+def _table(rng, states):
+    """A chain with guarded skips ahead, capped rows that lead anywhere, and often a way out by an `undo`."""
+    names = list(states)
+    entrances = [name for name in names if states[name]["kind"] != "fan_in"]
+    rows = []
+
+    def row(source, event, target, **keys):
+        rows.append({"from": source, "event": event, "to": target} | keys)
+
+    for place, (name, state) in enumerate(states.items()):
+        success = SUCCESS.get(state["kind"], "ok")
+        other = {"evaluate": "eval_fail", "gate": "reject"}.get(state["kind"])
+        ahead = [each for each in names[place + 1 :] if each in entrances] + ["abort"]
+        if rng.random() < 0.5:
+            event = other or rng.choice(FAULTS if state["kind"] == "fan_out" else (*FAULTS, success, success))
+            target = name if name in entrances and rng.random() < 0.5 else rng.choice(entrances)
+            row(name, event, target, max=rng.randint(1, 2), **_some(rng, 0.2, guard=rng.choice(GUARDS)))
+        if state["kind"] != "fan_out" and rng.random() < 0.1:
+            row(name, success, rng.choice(ahead), guard=rng.choice(GUARDS))
+        row(name, success, [*names, "done"][place + 1])
+        if other:
+            row(name, other, rng.choice(ahead), **_some(rng, 0.5, reason="ceiling"))
+        if rng.random() < 0.3:
+            row(name, rng.choice(FAULTS), ahead[0])
+    if rng.random() < 0.5:
+        states = states | {"back": {"kind": "undo", "writes": True}}
+        if rng.random() < 0.3:
+            row("back", rng.choice(("ok", "fault")), rng.choice(("back", "s0")), max=1)
+        row("back", "ok", "abort")
+        row("*", "fault", "back")
+    row("*", "fault", "escalate")
+    return {"states": states, "transitions": rows}
