@@ -25,6 +25,8 @@ RIGHTS: Mapping[Role, tuple[Right, ...]] = {
 COOKIE = "statebound_session"
 SESSION_SECONDS = 7 * 24 * 3600
 
+_LOCK = "sessions"
+
 
 @dataclass(frozen=True, slots=True)
 class Caller:
@@ -70,12 +72,14 @@ class Keys:
     async def sign_in(self, caller: Caller) -> str:
         cookie = tokens.new_secret()
         session, token = tokens.digest(cookie), self._as_stored(caller.token, cookie)
-        await self._core.transact(lambda work: tokens.open_session(work.tx, session, token, SESSION_SECONDS * 1000), "")
+        await self._core.transact(
+            lambda work: tokens.open_session(work.tx, session, token, SESSION_SECONDS * 1000), _LOCK
+        )
         return cookie
 
     async def sign_out(self, caller: Caller) -> None:
         if session := caller.session:
-            await self._core.transact(lambda work: tokens.close_session(work.tx, session), "")
+            await self._core.transact(lambda work: tokens.close_session(work.tx, session), _LOCK)
 
 
 def _named(tx: Transaction, hash: str, session: str | None) -> Caller | None:

@@ -30,7 +30,7 @@ class _App(FastAPI):
         return document
 
 
-def create_app(service: Service, requests_per_second: int) -> FastAPI:
+def create_app(service: Service) -> FastAPI:
     app = _App(
         title="Statebound",
         version=version("statebound"),
@@ -43,7 +43,7 @@ def create_app(service: Service, requests_per_second: int) -> FastAPI:
         responses={"default": {"description": "An error.", "content": {problems.MEDIA_TYPE: _PROBLEM}}},
     )
     app.state.service = service
-    app.add_middleware(Guard, keys=service.keys, requests_per_second=requests_per_second)
+    app.add_middleware(Guard, keys=service.keys, requests_per_second=service.settings.requests_per_second)
     problems.install(app)
     for subject in (session, machines, runs, events, waits, operations, workspace):
         app.include_router(subject.router)

@@ -1,7 +1,7 @@
 """Prometheus metrics. They are counted in the store, so they cover every worker and outlast a restart."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 
 from fastapi import Response
@@ -29,7 +29,11 @@ class Exposition(Response):
         return generate_latest(_Snapshot(content))
 
 
-def collect(tx: Transaction, served: Sequence[str]) -> list[Metric]:
+def collect(tx: Transaction, served: Sequence[str], hooks: Sequence[str]) -> list[Metric]:
+    return [*_runs(tx, served), *_workspace(tx), _notifications(tx, hooks)]
+
+
+def _runs(tx: Transaction, served: Sequence[str]) -> list[Metric]:
     ends: Counter[tuple[str, ...]] = Counter({(machine, DONE, ""): 0 for machine in served})
     live: Counter[tuple[str, ...]] = Counter({(machine, "queued"): 0 for machine in served})
     spend = {(machine,): Decimal(0) for machine in served}
@@ -45,15 +49,20 @@ def collect(tx: Transaction, served: Sequence[str]) -> list[Metric]:
     for family, values in ((ended, ends), (spent, spend), (going, live)):
         for labels, value in values.items():
             family.add_metric(labels, float(value))
-    halted = bool(workspace.settings(tx).get("halt"))
-    gauges = [
-        ("approvals_waiting", "Approvals that wait for a person.", listing.count_approvals(tx)),
-        ("halted", "1 while the kill switch is on.", halted),
-        ("notifications_pending", "Notifications that are still to be sent.", outbox.count_pending(tx)),
-        ("notifications_abandoned", "Notifications that were given up on.", outbox.count_abandoned(tx)),
-    ]
-    families = [GaugeMetricFamily(f"statebound_{name}", help, float(value)) for name, help, value in gauges]
+    return [ended, spent, going]
+
+
+def _workspace(tx: Transaction) -> Iterator[Metric]:
+    yield GaugeMetricFamily("statebound_approvals_waiting", "Open approvals.", listing.count_approvals(tx))
+    yield GaugeMetricFamily("statebound_halted", "1 while halted.", bool(workspace.settings(tx).get("halt")))
     if account := accounts.find(tx, accounts.WORKSPACE):
         available = float(account.available.usd)
-        families.append(GaugeMetricFamily("statebound_credits_available_usd", "Credits not held or spent.", available))
-    return [ended, spent, going, *families]
+        yield GaugeMetricFamily("statebound_credits_available_usd", "Credits neither held nor spent.", available)
+
+
+def _notifications(tx: Transaction, hooks: Sequence[str]) -> Metric:
+    unsent = GaugeMetricFamily("statebound_notifications_unsent", "Notifications owed.", labels=("hook", "state"))
+    for hook in hooks:
+        for state, count in zip(("pending", "abandoned"), outbox.count(tx, hook), strict=True):
+            unsent.add_metric((hook, state), count)
+    return unsent

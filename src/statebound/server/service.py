@@ -1,7 +1,9 @@
 """What the routes work with."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated, TypeAlias
 
@@ -14,6 +16,7 @@ from statebound.runtime.core import Core
 from statebound.runtime.view import Run
 from statebound.server.access import Caller, Keys
 from statebound.server.callbacks import Callbacks
+from statebound.server.settings import Settings
 from statebound.values import Json
 
 
@@ -26,8 +29,16 @@ class Service:
     machines: Mapping[str, Machine]
     keys: Keys
     callbacks: Callbacks
+    settings: Settings
     public_url: str
     streams: Counter[str] = field(default_factory=Counter)
+    stopping: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def outlasts(self, seconds: float) -> bool:
+        """Wait that long, but no longer than the server lasts. False once it is stopping."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.stopping.wait(), seconds)
+        return not self.stopping.is_set()
 
     def machine(self, name: str) -> Machine:
         """The only way from a request to code: a name picks one of the machines that the server was started with."""

@@ -17,6 +17,7 @@ from statebound.runtime.core import Core
 from statebound.server import callbacks
 from statebound.server.access import Keys
 from statebound.server.app import create_app
+from statebound.server.notifications import alert, sending
 from statebound.server.service import Service
 from statebound.server.settings import Settings
 from statebound.store import tokens
@@ -81,18 +82,25 @@ async def serve(
             machines=by_name,
             keys=Keys(core, settings.token or made_token),
             callbacks=callbacks.Callbacks(await core.transact(callbacks.workspace_key, None), public_url),
+            settings=settings,
             public_url=public_url,
         )
-        app = create_app(service, settings.requests_per_second)
+        app = create_app(service)
+        await sending.enrol(service)
         on_ready(Ready(url, public_url, made_token, app))
         parts = [
             asyncio.create_task(_Http(app, core).serve([listener])),
-            asyncio.create_task(runtime.worker(*machines, concurrency=settings.concurrency)),
+            asyncio.create_task(
+                runtime.worker(*machines, concurrency=settings.concurrency, memory_mb=settings.memory_mb)
+            ),
+            asyncio.create_task(sending.send(service)),
+            asyncio.create_task(alert.watch(service)),
         ]
         try:
             await asyncio.wait(parts, return_when=asyncio.FIRST_COMPLETED)
         finally:
             runtime.stop()
+            service.stopping.set()
             results = await asyncio.gather(*parts, return_exceptions=True)
     for result in results:
         if isinstance(result, BaseException):

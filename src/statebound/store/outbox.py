@@ -3,17 +3,30 @@
 A row is deleted once it is delivered. One that was given up on stays, with no `due_at`.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from statebound.store import workspace
 from statebound.store.protocol import Transaction
 from statebound.values import Json, encode
 
+_UNCLAIMED_MS = 7 * 24 * 3600 * 1000
+# SQLite gives a deleted row's number to the next one.
+_SAME = "number = ? AND body = ?"
+
 
 class Owed(NamedTuple):
     number: int
     body: str
     attempts: int
+
+
+def enrol(tx: Transaction, names: Sequence[str]) -> None:
+    """Have every process owe events to these hooks. Those of other servers stay, until a week passes unrenewed."""
+    hooks = workspace.settings(tx).get("hooks", {}) | dict.fromkeys(names, tx.now)
+    lapsed = [name for name, renewed_at in hooks.items() if renewed_at < tx.now - _UNCLAIMED_MS]
+    tx.execute_many("DELETE FROM outbox WHERE hook = ?", [(name,) for name in lapsed])
+    workspace.put(tx, "hooks", {name: renewed_at for name, renewed_at in hooks.items() if name not in lapsed})
 
 
 def add(tx: Transaction, event: str, **fields: Json) -> None:
@@ -37,20 +50,17 @@ def claim(tx: Transaction, hook: str, most: int, for_ms: int) -> list[Owed]:
     return claimed
 
 
-def remove(tx: Transaction, number: int) -> None:
-    tx.execute("DELETE FROM outbox WHERE number = ?", (number,))
+def remove(tx: Transaction, owed: Owed) -> None:
+    tx.execute(f"DELETE FROM outbox WHERE {_SAME}", (owed.number, owed.body))
 
 
-def postpone(tx: Transaction, number: int, for_ms: int | None) -> None:
+def postpone(tx: Transaction, owed: Owed, for_ms: int | None) -> None:
     """With no time, give up."""
-    tx.execute("UPDATE outbox SET due_at = ? WHERE number = ?", (None if for_ms is None else tx.now + for_ms, number))
+    due_at = None if for_ms is None else tx.now + for_ms
+    tx.execute(f"UPDATE outbox SET due_at = ? WHERE {_SAME}", (due_at, owed.number, owed.body))
 
 
-def count_pending(tx: Transaction) -> int:
-    count: int = tx.query("SELECT COUNT(*) FROM outbox WHERE due_at IS NOT NULL")[0][0]
-    return count
-
-
-def count_abandoned(tx: Transaction) -> int:
-    count: int = tx.query("SELECT COUNT(*) FROM outbox WHERE due_at IS NULL")[0][0]
-    return count
+def count(tx: Transaction, hook: str) -> tuple[int, int]:
+    """How many are still to be sent, and how many were given up on."""
+    pending, rows = tx.query("SELECT COUNT(due_at), COUNT(*) FROM outbox WHERE hook = ?", (hook,))[0]
+    return pending, rows - pending

@@ -60,7 +60,8 @@ async def change_halt(service: Served, caller: Operator, body: bodies.HaltChange
 async def get_metrics(service: Served, caller: Viewer) -> Response:
     """For Prometheus. The figures come from the store, so they cover every worker."""
     served = [machine.id for machine in service.machines.values()]
-    return metrics.Exposition(await service.core.read(lambda work: metrics.collect(work.tx, served)))
+    hooks = [hook.name for hook in service.settings.hooks]
+    return metrics.Exposition(await service.core.read(lambda work: metrics.collect(work.tx, served, hooks)))
 
 
 @router.get("/healthz", response_model=documents.Health)

@@ -1,0 +1,1 @@
+"""Telling people and programs that a run needs them, or that runs are ending badly."""

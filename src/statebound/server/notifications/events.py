@@ -1,0 +1,37 @@
+"""From a row of the outbox, which only names a run, to the event that is sent."""
+
+import msgspec
+
+from statebound.kernel.package import timestamp
+from statebound.runtime.view import Run
+from statebound.server.service import Service
+from statebound.values import Json, decimal_text
+
+
+async def event(service: Service, body: str) -> dict[str, Json] | None:
+    """None for a wait that is already over, since no one can act on that."""
+    owed = msgspec.json.decode(body)
+    kind, at = owed.pop("event"), timestamp(owed.pop("at"))
+    if kind.startswith("alert."):
+        return {"type": kind, "timestamp": at, "data": owed | {"url": f"{service.public_url}/"}}
+    run = await service.runtime.show(owed["run"])
+    if kind == "ended":
+        details = _ending(run)
+    elif run.waiting and run.waiting["id"] == owed["wait"]:
+        details = {"wait": service.callbacks.addressed(run.waiting)}
+    else:
+        return None
+    data = {"run": run.id, "job": run.job, "machine": run.machine, "url": f"{service.public_url}/#/runs/{run.id}"}
+    return {"type": f"run.{kind}", "timestamp": at, "data": data | details}
+
+
+def _ending(run: Run) -> dict[str, Json]:
+    assert run.package is not None
+    return {
+        "status": run.status,
+        "outcome": run.outcome,
+        "reason": run.reason,
+        "spent_usd": decimal_text(run.spent_usd),
+        "recommended_action": run.package["recommended_action"],
+        "writes_to_repair": len(run.package["repair"]),
+    }
