@@ -1,5 +1,6 @@
 """The `statebound` program: its commands, and what becomes of an error."""
 
+import gc
 import os
 import sys
 import threading
@@ -18,16 +19,24 @@ from statebound.values import Json
 
 # Each command is the function, or the `typer.Typer`, of its name in the module given here.
 _COMMANDS = {
-    "Start": {},
-    "Before a run": {"test": "testing"},
-    "Run": {"serve": "serving"},
-    "Operate": {"token": "serving"},
+    "Start": {"demo": "demo", "init": "starting"},
+    "Before a run": {"check": "proving", "test": "testing", **dict.fromkeys(("diagram", "diff", "schema"), "proving")},
+    "Run": {"run": "running", "submit": "queueing", "worker": "queueing", "serve": "serving"},
+    "Look": dict.fromkeys(("runs", "show", "journal", "audit", "stats"), "looking"),
+    "Answer": dict.fromkeys(("approve", "reject", "signal"), "operating"),
+    "Operate": {
+        **dict.fromkeys(("resume", "retry"), "running"),
+        **dict.fromkeys(("pause", "cancel", "repair", "halt", "credits"), "operating"),
+        "token": "serving",
+    },
 }
 
 _PARTING_SECONDS = 5
 
 
 def main() -> NoReturn:
+    # What imports build lives as long as the process, and sweeping it, now and at exit, is a quarter of a `check`.
+    gc.set_threshold(50_000)
     arguments = sys.argv[1:]
     if _wants_json(arguments):
         output.reserve_stdout()
@@ -36,6 +45,7 @@ def main() -> NoReturn:
     parting = threading.Timer(_PARTING_SECONDS, os._exit, [code])
     parting.daemon = True
     parting.start()
+    gc.freeze()
     sys.exit(code)
 
 

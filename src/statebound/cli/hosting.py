@@ -11,6 +11,7 @@ from typing import TypeVar
 from statebound.cli import output
 from statebound.runtime.api import Runtime
 from statebound.runtime.blocking import block_on
+from statebound.runtime.core import log
 
 T = TypeVar("T")
 
@@ -35,7 +36,7 @@ def until_stopped(
 
     async def stoppable(runtime: Runtime) -> T:
         def stop() -> None:
-            output.say((_STOPPING, "yellow"), stderr=True)
+            log.warning(_STOPPING)
             runtime.stop()
             on_stop()
 

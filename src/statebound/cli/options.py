@@ -40,6 +40,9 @@ MemoryMb = Annotated[
     int | None, typer.Option(metavar="MB", min=1, help="The worker's memory limit. Default: what the system allows.")
 ]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, as `statebound runs` lists it.")]
+Input = Annotated[str | None, typer.Option(metavar="JSON|@PATH", help="The run's input. Default: an empty object.")]
+Job = Annotated[str | None, typer.Option(metavar="ID", help="Your name for the work. The same job is the same run.")]
+Deadline = Annotated[str | None, typer.Option(metavar="WHEN", help="A duration such as 10m, or an ISO time.")]
 Budget = Annotated[str | None, typer.Option(metavar="USD", help="Lower the run's cap, in dollars.")]
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who asks, for the record. Default: your user name.")]
 Comment = Annotated[str | None, typer.Option(metavar="TEXT", help="Why, for the record.")]

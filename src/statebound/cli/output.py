@@ -6,10 +6,11 @@ import re
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import TextIO, TypeAlias
+from typing import IO, TypeAlias, cast
 
 from rich.cells import cell_len
 from rich.console import Console
+from rich.file_proxy import FileProxy
 from rich.text import Text
 
 from statebound.errors import Problem
@@ -22,7 +23,7 @@ Part: TypeAlias = str | tuple[str, str] | Text
 _OBEYED = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _GAP = "  "
 
-_reserved: TextIO | None = None
+_reserved: IO[str] | None = None
 
 
 def reserve_stdout() -> None:
@@ -53,6 +54,20 @@ def verbatim(text: str) -> None:
 def say(*parts: Part, stderr: bool = False) -> None:
     """One line. The terminal wraps it, so that a command in it can be copied whole."""
     lines([text(*parts)], stderr=stderr)
+
+
+def paragraph(*parts: Part) -> None:
+    """Prose, which a terminal breaks between words."""
+    screen = console()
+    lines(text(*parts).wrap(screen, screen.width) if screen.is_terminal else [text(*parts)])
+
+
+def steps(suggested: Sequence[tuple[str, str]]) -> None:
+    """Each purpose, and its command on a line of its own."""
+    if suggested:
+        say()
+    for purpose, command in suggested:
+        say(f"{purpose}:\n  ", (command, "cyan"))
 
 
 def lines(shown: Iterable[Text], *, stderr: bool = False) -> None:
@@ -115,11 +130,13 @@ def safe(raw: str) -> str:
 
 
 def console(stderr: bool = False) -> Console:
-    return _console(sys.stderr if stderr else _reserved or sys.stdout)
+    stream = sys.stderr if stderr else _reserved or sys.stdout
+    # While a live line is shown, rich stands in for the streams, and only that line's console prints above it.
+    return _console(cast(FileProxy, sys.stdout).rich_proxied_file if isinstance(stream, FileProxy) else stream)
 
 
 @cache
-def _console(stream: TextIO) -> Console:
+def _console(stream: IO[str]) -> Console:
     if reconfigure := getattr(stream, "reconfigure", None):
         reconfigure(errors="backslashreplace")
     return _Console(file=stream, markup=False, emoji=False, highlight=False)

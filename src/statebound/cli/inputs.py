@@ -1,0 +1,147 @@
+"""What users give the command line as files or as text: machines, JSON, batches, times."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import NoReturn
+
+from statebound import limits
+from statebound.errors import InputError, MachineError
+from statebound.loading import inspect, load
+from statebound.machine.leaves import DURATION
+from statebound.machine.reading import read_document
+from statebound.machine.spec import Machine
+from statebound.machine.wording import quoted
+from statebound.values import Json
+
+
+def machines(files: list[Path], models: dict[str, str]) -> list[Machine]:
+    """Each of `models` applies to the machines that have its alias. One that none has is refused."""
+    if not models:
+        return [load(file) for file in files]
+    aliases = [_aliases(file) for file in files]
+    unknown = set(models).difference(*aliases)
+    return [
+        load(file, models={alias: model for alias, model in models.items() if alias in known | unknown})
+        for file, known in zip(files, aliases, strict=True)
+    ]
+
+
+def _aliases(file: Path) -> set[str]:
+    machine = inspect(file).machine
+    return {alias for member in machine.tree.values() for alias in member.models} if machine else set()
+
+
+def value(given: str | None, option: str) -> Json:
+    """What an option of the form `JSON|@PATH` says."""
+    if given is None:
+        return None
+    if given.startswith("@"):
+        path = Path(given[1:]).expanduser()
+        return _yaml(path) if path.suffix.lower() in (".yaml", ".yml") else json_file(path, limits.FILE_BYTES)
+    try:
+        return parse(given, option)
+    except InputError as error:
+        mend = "Put single quotes around it for the shell, and double quotes around its text, or give a file as @PATH"
+        raise InputError(f"{error}. {mend}") from None
+
+
+def json_file(path: Path, most: int) -> Json:
+    return parse(_text(path, most), str(path))
+
+
+def batch(path: Path) -> dict[int, Json]:
+    """Each item of a JSON Lines file, by its line number."""
+    items: dict[int, Json] = {}
+    for number, line in _lines(_text(path, limits.BATCH_BYTES)):
+        if len(items) == limits.BATCH_RUNS:
+            raise InputError(f"{path}, line {number}: a batch holds at most {limits.BATCH_RUNS:,} runs")
+        try:
+            items[number] = parse(line, f"{path}, line {number}")
+        except InputError as error:
+            raise InputError(f'{error}. Each line must be one whole {{"job": …, "input": …}}') from None
+    return items
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    # Not `splitlines`, which also breaks at characters that JSON allows within text.
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+        # Files that were joined with `cat` keep each one's byte order mark.
+        if item := line.removeprefix("\ufeff").strip():
+            yield number, item
+
+
+def parse(text: str, what: str) -> Json:
+    """Strict JSON: a repeated key or a NaN is more likely a mistake than meant."""
+    if not text.strip():
+        raise InputError(f"{what}: this is empty, and JSON was expected")
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if "\n" in text.strip() else ""
+        found = quoted(text[error.pos : error.pos + 20]) if text[error.pos :].strip() else "the end"
+        cause = f"{error.msg.removesuffix(' at')} at {line}column {error.colno} ({found})"
+    except RecursionError:
+        cause = f"it is nested deeper than the limit of {limits.NESTING} levels"
+    except ValueError as error:
+        cause = str(error)
+    raise InputError(f"{what}: not valid JSON: {cause}")
+
+
+def _object(members: list[tuple[str, Json]]) -> dict[str, Json]:
+    built = dict(members)
+    if len(built) < len(members):
+        [(repeated, _)] = Counter(key for key, _ in members).most_common(1)
+        raise ValueError(f"the key {quoted(repeated)} is repeated")
+    return built
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a number in JSON")
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_no_constant)
+
+
+def _yaml(path: Path) -> Json:
+    try:
+        return read_document(path)
+    except MachineError as error:
+        raise InputError(str(error)) from None
+
+
+def _text(path: Path, most: int) -> str:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(most + 1)
+        if len(data) > most:
+            raise InputError(f"{path} is larger than the limit of {most // limits.MIB} MiB")
+        return data.decode(json.detect_encoding(data))
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: this is not {error.encoding.upper()}. Save it as UTF-8") from None
+
+
+def duration(given: str, option: str) -> timedelta:
+    try:
+        return timedelta(seconds=DURATION.parse(given))
+    except InputError as error:
+        raise InputError(f"{option}: {error}") from None
+
+
+def deadline(given: str | None) -> datetime | timedelta | None:
+    if given is None:
+        return None
+    try:
+        return duration(given, "--deadline")
+    except InputError:
+        pass
+    try:
+        return datetime.fromisoformat(given.strip())
+    except ValueError:
+        wanted = "a duration such as 30s, 5m or 7d, or an ISO time such as 2030-01-31T17:00Z"
+        raise InputError(f"--deadline takes {wanted}, not {quoted(given)}") from None

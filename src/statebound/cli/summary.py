@@ -1,0 +1,212 @@
+"""A run on one screen: how it stands, why, and what to do next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import typer
+
+from statebound.cli import output
+from statebound.cli.options import ExitCode
+from statebound.cli.output import Part, text
+from statebound.cli.phrases import SCRIPTED, brief, command, counted, local_time, span, usd
+from statebound.kernel.lifecycle import Status
+from statebound.machine.events import DONE
+from statebound.runtime.api import Runtime
+from statebound.runtime.view import Run
+from statebound.values import Json, as_text
+
+_Row: TypeAlias = tuple[str, Part]
+
+_PATH_ENDS = 8
+_CHILDREN = 12
+_LISTED = 5
+_LONG_VALUE = 400
+
+_AWAITED = {
+    "approval": "approval",
+    "callback": "a callback",
+    "signal": "a signal",
+    "delay": "a delay to pass",
+    "children": "its children",
+    "credit": "credit",
+    "halt": "the halt to be lifted",
+}
+_REPAIRS = {
+    "in_doubt": "may or may not have landed",
+    "undo_failed": "landed, and its undo failed",
+    "no_undo": "landed, and has no undo",
+    "not_undone": "landed, and was not undone",
+}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`family` has a line for each of the first few runs below this one."""
+
+    run: Run
+    family: list[Part]
+
+    @classmethod
+    async def of(cls, runtime: Runtime, run: Run) -> Self:
+        family: list[Part] = []
+        await _add_children(runtime, run, "", family)
+        return cls(run, family)
+
+    def print(self, db: str | None, *, as_json: bool = False) -> None:
+        if as_json:
+            output.document(self.run.to_json())
+            return
+        self.print_facts()
+        output.steps(next_steps(self.run, db))
+
+    def print_facts(self) -> None:
+        run = self.run
+        output.say(standing(run), (f"  {run.status}", "dim"))
+        rows = [*_identity(run), *_labelled("children", self.family), *_waits(run), *_ending(run)]
+        output.table(((label, "dim"), value) for label, value in rows)
+
+    def exit(self) -> None:
+        """As `run`, `resume` and `retry` do."""
+        if self.run.outcome != DONE:
+            raise typer.Exit(ExitCode.FAILED if self.run.outcome else ExitCode.WAITING)
+
+
+def standing(run: Run) -> Part:
+    if run.outcome:
+        return ending(run.outcome, run.reason)
+    if run.status == Status.PAUSED:
+        return "… paused", "bold yellow"
+    if run.waiting:
+        return f"… waiting for {_AWAITED[run.waiting['kind']]}", "bold yellow"
+    return f"… {run.status.lower()}{f' in {run.state}' if run.state else ''}", "bold cyan"
+
+
+def ending(outcome: str, reason: str | None) -> Part:
+    words = f"{outcome}: {brief(reason)}" if reason else outcome
+    return (f"✓ {words}", "bold green") if outcome == DONE else (f"✗ {words}", "bold red")
+
+
+def request(wait: dict[str, Json]) -> Part:
+    """What is asked, and never cut short: a person approves exactly this."""
+    if "tool" in wait:
+        return text((wait["tool"], "bold"), " ", as_text(wait["args"]))
+    return text(wait.get("prompt", "").strip() or f"the state {wait['state']}")
+
+
+def _labelled(label: str, values: list[Part]) -> Iterator[_Row]:
+    return (("" if index else label, value) for index, value in enumerate(values))
+
+
+def _identity(run: Run) -> Iterator[_Row]:
+    job = "" if run.job == run.id else f"  job {brief(run.job)}"
+    yield "run", run.id + job + (f"  child of {run.parent}" if run.parent else "")
+    yield "machine", text(run.machine, (f"  {SCRIPTED}" if run.scripted else "", "yellow"))
+    if path := run.path:
+        if len(path) > 2 * _PATH_ENDS + 1:
+            path = [*path[:_PATH_ENDS], f"({len(path) - 2 * _PATH_ENDS:,} more)", *path[-_PATH_ENDS:]]
+        yield "path", " → ".join(path)
+    took = f", {span(run.package['latency']['working_seconds'])} of work" if run.package else ""
+    yield "spent", f"{usd(run.spent_usd)} of {usd(run.cap_usd)}, {counted(run.model_calls, 'model call')}{took}"
+    if run.requested:
+        yield "asked", f"to become {run.requested}, once what is in flight is over"
+
+
+async def _add_children(runtime: Runtime, parent: Run, indent: str, lines: list[Part]) -> None:
+    children = parent.children
+    if len(children) > _CHILDREN:
+        children = sorted(children, key=lambda child: child["outcome"] == DONE)
+    for index, listed in enumerate(children):
+        if len(lines) >= _CHILDREN:
+            done = sum(child["outcome"] == DONE for child in children[index:])
+            lines.append(f"{indent}└ {len(children) - index:,} more, {done:,} of them done")
+            return
+        child, last = await runtime.show(listed["id"]), index == len(children) - 1
+        name = child.machine.partition("@")[0]
+        lines.append(
+            text(f"{indent}{'└' if last else '├'} {child.id}  {name}  {usd(child.spent_usd)}  ", standing(child))
+        )
+        await _add_children(runtime, child, indent + ("  " if last else "│ "), lines)
+
+
+def _waits(run: Run) -> Iterator[_Row]:
+    for wait in run.waits[:_LISTED]:
+        yield "waiting", request(wait)
+        yield "", (f"in {wait['state']}, as {wait['id']}, until {local_time(wait['expires_at'])}", "dim")
+    if len(run.waits) > _LISTED:
+        yield "", "and more, which --json lists"
+    if not run.waits and run.waiting and run.waiting["expires_at"]:
+        yield "waiting", f"until {local_time(run.waiting['expires_at'])}"
+
+
+def _ending(run: Run) -> Iterator[_Row]:
+    if not (package := run.package):
+        return
+    yield from _latest("failures", [_failure(failure) for failure in package["failures"]])
+    yield from _latest("writes", [_write(write, _fate(write)) for write in package["writes"]])
+    repairs = [_write(write, _repaired(run, write) or _REPAIRS[write["problem"]]) for write in package["repair"]]
+    yield from _labelled("repair", repairs)
+    if run.result is not None:
+        yield "result", brief(run.result, _LONG_VALUE)
+    if run.outcome != DONE or repairs:
+        yield "advice", (package["recommended_action"], "bold")
+
+
+def _latest(label: str, values: list[Part]) -> Iterator[_Row]:
+    earlier: list[Part] = [(f"({len(values) - _LISTED:,} earlier)", "dim")] if len(values) > _LISTED else []
+    return _labelled(label, earlier + values[-_LISTED:])
+
+
+def _failure(failure: dict[str, Json]) -> Part:
+    cause = (f"{failure['state']}: {brief(failure['reason'] or failure['event'])}", "red")
+    adds_nothing = failure["data"] is None or failure["event"] == "partial_failure"
+    return text(cause, "" if adds_nothing else f"  {brief(failure['data'], _LONG_VALUE)}")
+
+
+def _write(write: dict[str, Json], fate: str) -> Part:
+    return text(f"{write['tool']} {brief(write['args'], 60)}  ", (fate, "dim"))
+
+
+def _fate(write: dict[str, Json]) -> str:
+    status: str = write["status"].replace("_", " ")
+    return f"{status}, then undone" if write["undo"] == "done" else status
+
+
+def _repaired(run: Run, write: dict[str, Json]) -> str | None:
+    for note in run.later:
+        if note["write"] == write["id"] and "landed" in note:
+            return f"{'landed' if note['landed'] else 'did not land'}, says {brief(note['who'] or 'an operator')}"
+    return None
+
+
+def next_steps(run: Run, db: str | None) -> list[tuple[str, str]]:
+    """Each is a purpose and its command."""
+    root = run.id.partition("-")[0]
+    if run.package:
+        doubts = [write for write in run.package["repair"] if write["problem"] == "in_doubt"]
+        steps = [
+            (f"If {write['tool']} {fate}", command("repair", run.id, write["id"], flag, db=db))
+            for write in doubts
+            if not _repaired(run, write)
+            for fate, flag in (("landed", "--landed"), ("did not land", "--not-landed"))
+        ]
+        if run.outcome != DONE:
+            steps.append(("Read every step", command("journal", run.id, db=db)))
+            steps.append(("Try the job again", command("retry", root, db=db)))
+        return steps
+    steps = [step for wait in run.waits[:_LISTED] for step in _answers(run, wait, db)]
+    kind = run.waiting["kind"] if run.waiting else None
+    if kind == "halt":
+        steps.append(("Lift the halt", command("halt", "--lift", db=db)))
+    if kind == "credit":
+        steps.append(("Add credits", command("credits", "add", usd(run.cap_usd)[1:].replace(",", ""), db=db)))
+    if run.status != Status.RUNNING:
+        steps.append(("Then carry it on" if steps else "Carry it on here", command("resume", root, db=db)))
+    return steps
+
+
+def _answers(run: Run, wait: dict[str, Json], db: str | None) -> list[tuple[str, str]]:
+    named = (run.id, "--wait", wait["id"])
+    if wait["kind"] == "approval":
+        return [(verb.title(), command(verb, *named, db=db)) for verb in ("approve", "reject")]
+    return [("Answer", command("signal", *named, "--data", '"…"' if wait["kind"] == "signal" else "{…}", db=db))]

@@ -1,0 +1,40 @@
+"""`init` and `demo`."""
+
+from decimal import Decimal
+
+from tests.cli.desk import suggested
+from tests.support.cli import call, statebound
+
+
+def test_what_init_writes_passes_the_commands_that_it_prints(desk):
+    written = call("init", "my café/agent")
+    [check], [test], (scripted, live) = (suggested(written, verb) for verb in ("check", "test", "run"))
+    assert call(*check, "--json").json["warnings"] == []
+    assert call(*scripted, "--json").json["package"]["tool_calls"] == {"list_stock": 1, "reorder": 1}
+    assert call("run", check[1]).code == 0
+    tested = call(*test, "--json")
+    assert (tested.code, tested.json["covered"]) == (0, tested.json["rows"])
+    assert "set OPENAI_API_KEY" in call(*live).err
+
+
+def test_init_overwrites_nothing(desk):
+    (desk.folder / "tools.py").write_text("mine")
+    result = call("init", ".")
+    assert (result.code, (desk.folder / "tools.py").read_text()) == (2, "mine")
+    assert not (desk.folder / "machine.yaml").exists()
+
+
+def test_the_demo_needs_no_key_and_leaves_nothing(tmp_path):
+    shown = statebound("demo", cwd=tmp_path, env={"STATEBOUND_DB": "mine.db", "TMPDIR": str(tmp_path)})
+    assert shown.code == 0
+    assert list(tmp_path.iterdir()) == []
+    for words in "are scripted", "worst case", "eval_fail → revise", "✓ done", "✗ escalate: guardrail:":
+        assert words in shown.out
+    assert "set OPENAI_API_KEY" in call(*suggested(shown, "run")[0], "--db", tmp_path / "runs.db").err
+
+
+def test_the_demo_s_runs_stay_within_its_certificate(tmp_path):
+    told = statebound("demo", "--json", cwd=tmp_path).json
+    revised, runaway = told["runs"]
+    assert (revised["outcome"], revised["path"].count("revise"), runaway["outcome"]) == ("done", 1, "escalate")
+    assert 0 < Decimal(runaway["spent_usd"]) < Decimal(told["check"]["worst_case"]["usd"])

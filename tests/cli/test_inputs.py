@@ -1,0 +1,73 @@
+"""Inputs, batches and times as people save and type them."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from statebound import limits
+from tests.support.cli import call
+
+SAVED = [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\n"), ("utf-8", "\r")]
+
+
+@pytest.mark.parametrize(("encoding", "newline"), SAVED)
+def test_an_input_reads_the_same_however_it_was_saved(desk, encoding, newline):
+    path = desk.folder / "é ticket.json"
+    path.write_text('\n{\n\t"name": "Zoë 😀",\n\t"n": 1\n}\n\n', encoding, newline=newline)
+    assert call("run", desk.echo(), "--input", f"@{path}", "--json").json["result"] == {"name": "Zoë 😀", "n": 1}
+
+
+def test_an_input_may_be_yaml_if_its_name_says_so(desk):
+    (desk.folder / "in.yaml").write_text("name: Zoë\n")
+    assert call("run", desk.echo(), "--input", "@in.yaml", "--json").json["result"] == {"name": "Zoë"}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "empty"),
+        (b'{"a": 1,\n "b": None}', "line 2, column 7"),
+        (b'{"a": 1, "a": 2}', "the key 'a' is repeated"),
+        (b'{"a": NaN}', "NaN is not a number"),
+        (b'{"a":\n"\xe9"}', "UTF-8"),
+        (b"[" * 100_000, "nested deeper"),
+        (b'{"a": ' + b"9" * 5000 + b"}", "digits"),
+        (b" " * (limits.FILE_BYTES + 1), "larger than the limit"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_input_is_refused_with_its_cause(desk, content, cause):
+    (desk.folder / "in.json").write_bytes(content)
+    result = call("run", desk.echo(), "--input", "@in.json")
+    assert result.code == 2
+    assert "in.json" in result.err
+    assert cause in result.err
+
+
+@pytest.mark.parametrize(("encoding", "newline"), SAVED)
+def test_a_batch_reads_the_same_however_it_was_saved(desk, encoding, newline):
+    lines = '{"job": "é", "input": {"a": "x\u2028y"}}\n\n  \n\ufeff{"job": "b", "input": {}}\n'
+    (desk.folder / "batch.jsonl").write_text(lines, encoding, newline=newline)
+    runs = call("submit", desk.echo(), "--batch", "batch.jsonl", "--json").json
+    assert [(run["job"], run["input"]) for run in runs] == [("é", {"a": "x\u2028y"}), ("b", {})]
+
+
+@pytest.mark.parametrize(
+    "bad", ['{"job": "b", "input": {', '{"job": "b"}', '{"input": 5}', '{"job": "a", "input": {"other": 1}}', "[]"]
+)
+def test_a_bad_line_is_named_and_submits_nothing(desk, bad):
+    (desk.folder / "batch.jsonl").write_text(f'{{"job": "a", "input": {{}}}}\n\n{bad}\n{{"input": {{}}}}\n')
+    result = call("submit", desk.echo(), "--batch", "batch.jsonl")
+    assert result.code == 2
+    assert "batch.jsonl, line 3: " in result.err
+    assert call("runs", "--json").json == []
+
+
+def test_a_deadline_is_a_duration_or_a_time(desk):
+    def deadline(given):
+        run = call("run", desk.echo(), "--deadline", given, "--json").json
+        return datetime.fromisoformat(run["package"]["contract"]["deadline"])
+
+    assert deadline("2099-01-31T17:00+02:00") == datetime(2099, 1, 31, 15, tzinfo=UTC)
+    earliest = datetime.now(UTC) + timedelta(hours=2, seconds=-1)
+    assert earliest < deadline("2h") < datetime.now(UTC) + timedelta(hours=2, seconds=1)

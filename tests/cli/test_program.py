@@ -1,0 +1,119 @@
+"""What holds for every command: one JSON document, exit codes, pipes and plain text."""
+
+import os
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from statebound.cli.app import _COMMANDS
+from tests.cli.desk import TICKET, only_run
+from tests.support.cli import call, command, finish, start, statebound
+
+COMMANDS = [name for homes in _COMMANDS.values() for name in homes]
+REFERENCE = (Path(__file__).parents[2] / "docs" / "reference" / "cli.md").read_text()
+
+
+def test_the_version_is_the_package_s():
+    assert call("--version").out == f"statebound {metadata.version('statebound')}\n"
+    assert call("--version", "--json").json == {"version": metadata.version("statebound")}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_each_command_has_help_and_is_in_the_reference(name):
+    result = call(name, "--help")
+    assert result.code == 0
+    assert f"statebound {name}" in result.out
+    assert f"`{name}" in REFERENCE
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "Missing command"),
+        (["chek"], "Did you mean 'check'"),
+        (["check"], "Missing argument"),
+        (["runs", "--limit", "many"], "--limit"),
+        (["runs", "--limit", "-1"], "the limit must be"),
+        (["runs", "--status", "FINE"], "--status"),
+        (["runs", "--nope"], "No such option"),
+        (["show", "nobody"], "there is no run 'nobody'"),
+        (["show", "\udcff"], "there is no run"),
+        (["runs", "--db", "."], "cannot"),
+        (["runs", "--db", "desk_tools.py"], "not a database"),
+        (["runs", "--db", "mysql://host/name"], "postgresql://"),
+        (["run", "missing.yaml"], "cannot be read"),
+        (["run", "m.json", "--input", "{id: 1}"], "not valid JSON"),
+        (["run", "m.json", "--input", "[]"], "does not fit"),
+        (["run", "m.json", "--budget", "0,25"], "comma"),
+        (["run", "m.json", "--deadline", "tomorrow"], "ISO time"),
+        (["run", "m.json", "--model", "worker"], "ALIAS=MODEL"),
+        (["run", "m.json", "--model", "a=script:x", "--model", "a=script:y"], "two models"),
+        (["run", TICKET], "OPENAI_API_KEY"),
+        (["submit", "m.json", "--batch", "b", "--job", "j"], "leave out --job"),
+        (["worker", "m.json", "--concurrency", "0"], "--concurrency"),
+        (["retry", "any", "--model", "a=b:c"], "needs --file"),
+        (["audit"], "either a run or --file"),
+        (["audit", "--file", "m.json"], "not what `statebound journal --json` prints"),
+        (["repair", "run", "write"], "either --landed or --not-landed"),
+        (["credits", "add"], "needs an amount"),
+        (["credits", "take", "5"], "take"),
+        (["stats", "--since", "ever"], "--since"),
+        (["init", "m.json/below"], "Not a directory"),
+    ],
+)
+def test_a_refusal_names_its_cause_to_people_and_to_programs(desk, arguments, cause):
+    desk.echo()
+    result = call(*arguments, "--json")
+    assert (result.code, result.json["ok"]) == (2, False)
+    assert cause in result.json["error"]
+    assert cause in result.err
+
+
+def test_json_may_come_before_the_command(desk):
+    assert call("--json", "runs").json == []
+
+
+def test_what_a_tool_prints_stays_out_of_the_json(desk):
+    result = statebound("run", desk.tool("noisy"), "--json")
+    assert result.json["outcome"] == "done"
+    assert all(f"from {source}" in result.err for source in ("print", "the descriptor", "a child"))
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_a_closed_pipe_is_quiet_and_keeps_the_exit_code(desk, flags):
+    reading, writing = os.pipe()
+    os.close(reading)
+    process = start("run", desk.approval(), *flags, stdout=writing)
+    os.close(writing)
+    result = finish(process)
+    assert (result.code, result.err) == (3, "")
+
+
+def test_a_terminal_that_lacks_a_character_still_gets_the_rest(desk):
+    result = statebound("run", desk.echo(), "--input", '{"名": "é"}', env={"PYTHONIOENCODING": "ascii"})
+    assert result.code == 0
+    assert "s0 \\u2192 done" in result.out
+
+
+def test_text_from_users_and_tools_stays_text(desk, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "400")
+    hostile = "[bold]x[/bold] :smile: \x1b]0;title\x07 \x1b[2J \x9b2J \u202e"
+    as_json = hostile.encode("unicode_escape").decode().replace("\\x", "\\u00")
+    shown = call("run", desk.tool("broken"), "--input", f'{{"why": "{as_json}"}}', "--job", hostile).out
+    run = only_run()["id"]
+    for out in shown, call("runs").out, call("journal", run).out, call("show", hostile).err:
+        assert "[bold]x[/bold] :smile:" in out
+        assert not any(mark in out for mark in ("\x1b]", "\x07", "\x1b[2J", "\x9b", "\u202e"))
+
+
+def test_check_imports_no_runtime_and_no_provider():
+    traced = subprocess.run(
+        [sys.executable, "-X", "importtime", *command("check", TICKET)[1:]], capture_output=True, text=True, check=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in traced.stderr.splitlines()}
+    assert "statebound.loading" in imported
+    assert not imported & {"statebound.runtime", "statebound.kernel.engine", "openai", "anthropic", "fastapi"}
