@@ -5,6 +5,7 @@ The sweep is what recovers the runs of a dead worker, and any whose message was 
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +16,7 @@ from statebound.store import runs
 from statebound.store.postgres import queue
 from statebound.store.postgres.server import SCHEMA, Server
 from statebound.store.postgres.transaction import CLOCK
-from statebound.store.protocol import Crew, Store
+from statebound.store.protocol import Crew, Store, Transaction
 
 log = logging.getLogger("statebound")
 
@@ -98,26 +99,21 @@ class Delivery:
     async def _take(self, connection: psycopg.AsyncConnection[Any], messages: queue.Queue) -> None:
         # Set first, so that a notice which arrives meanwhile stands. A pooler may pass on none at all.
         self._take_at = self._loop.time() + SWEEP_SECONDS
+        # Asked before taking, or a message that fell due in between would be neither taken nor waited for.
+        if (seconds := await messages.seconds_to_next()) is not None:
+            self._take_at = min(self._take_at, self._loop.time() + seconds)
         wanted = self._free
         numbers = await messages.take(wanted)
+        if len(numbers) == wanted:
+            self._take_at = 0
         if numbers:
             found = await connection.execute(_DUE, (numbers,))
             self._hand_over(list(map(runs.RunRow._make, await found.fetchall())))
-        if len(numbers) == wanted:
-            self._take_at = 0
-        elif self._take_at and (seconds := await messages.seconds_to_next()) is not None:
-            self._take_at = min(self._take_at, self._loop.time() + seconds)
 
     async def _sweep(self) -> None:
-        held, free = {row.id for row in self._in_hand.values()}, self._free
-
-        def overdue(tx: Any) -> list[runs.RunRow]:
-            # What fell due only just now is left to the queue, which gives it to one worker and not to all.
-            late = tx.now - SWEEP_SECONDS * 1000
-            return [row for row in runs.due(tx, self._crew.families, free) if (row.wake_at or 0) <= late]
-
+        held, free = [row.number for row in self._in_hand.values()], self._free
         try:
-            rows = [row for row in await self._store.read(overdue) if row.id not in held]
+            rows = await self._store.read(lambda tx: _overdue(tx, self._crew.families, held, free))
         except StoreError as error:
             log.warning("overdue runs could not be looked for: %s", error)
             rows = []
@@ -134,3 +130,12 @@ class Delivery:
     def _release(self, task: asyncio.Task[None]) -> None:
         del self._in_hand[task]
         self._stirred.set()
+
+
+def _overdue(tx: Transaction, families: Sequence[str], held: list[int], most: int) -> list[runs.RunRow]:
+    """Lapsed leases first. What fell due only just now is left to the queue, which gives it to one worker alone."""
+    lapsed = f"status = 'RUNNING' AND wake_at <= ? AND family IN ({runs.marks(families)}) AND number <> ALL(?)"
+    if rows := runs.select(tx, f"WHERE {lapsed} LIMIT ?", (tx.now, *families, held, most)):
+        return rows
+    late = tx.now - SWEEP_SECONDS * 1000
+    return [row for row in runs.due(tx, families, most) if (row.wake_at or 0) <= late and row.number not in held]

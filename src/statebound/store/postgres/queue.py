@@ -23,9 +23,10 @@ _CHANNEL = "statebound_pgqueuer"
 _PICKED_FOR = timedelta(seconds=30)
 
 # The last statement of a transaction, with the numbers of the runs that it scheduled and its time. It goes by their
-# rows, so a run that was queued and taken in the same transaction gets no message.
+# rows, so a run that was queued and taken in the same transaction gets no message. A run that has begun goes ahead
+# of those that have not, so that an approval does not wait behind a backlog.
 ENQUEUE = """INSERT INTO pgqueuer (priority, status, entrypoint, payload, execute_after)
-    SELECT 0, 'queued', family || CASE WHEN parent IS NULL THEN '/roots' ELSE '/children' END,
+    SELECT (epoch > 0)::int, 'queued', family || CASE WHEN parent IS NULL THEN '/roots' ELSE '/children' END,
         convert_to(number::text, 'UTF8'), 'epoch'::timestamptz + wake_at * interval '1 millisecond'
     FROM runs WHERE number = ANY(?::bigint[]) AND wake_at IS NOT NULL AND (status <> 'RUNNING' OR wake_at <= ?)
     ORDER BY number"""

@@ -32,8 +32,7 @@ _SIGNED = "SELECT 1 FROM receipts WHERE session = ? AND number = ?"
 _FORGET = f"DELETE FROM {SCHEMA}.receipts WHERE session = %s OR at < {CLOCK} - {_RECEIPT_DAYS} * 86400000::bigint"
 
 # No lease can be renewed while a transaction runs alone, so none should lapse for it.
-_STOP_THE_CLOCK = f"""UPDATE runs SET wake_at = wake_at + {CLOCK} - ?
-    WHERE status = 'RUNNING' AND waiting IS NULL AND ended_at IS NULL AND wake_at > ?"""
+_STOP_THE_CLOCK = f"UPDATE runs SET wake_at = wake_at + {CLOCK} - ? WHERE status = 'RUNNING' AND wake_at > ?"
 
 
 class Session:

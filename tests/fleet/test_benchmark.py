@@ -1,0 +1,17 @@
+"""The short form of benchmarks/fleet.py. Its speeds mean nothing, so only what it counts is checked."""
+
+import pytest
+
+from benchmarks import fleet
+
+
+async def test_every_guarantee_holds_through_kills_freezes_and_crashes(cluster):
+    report = await fleet.chaos(cluster, fleet.SHORT)
+    assert fleet.faults(report) == {}
+    assert (report["workers killed"], report["workers frozen"], report["database crashes"]) == (1, 1, 2)
+    assert report["endings"]["done"] > report["runs"] / 2
+
+
+@pytest.mark.parametrize("part", [fleet.scaling, fleet.waking, fleet.cost])
+async def test_every_run_of_the_speed_benchmarks_is_done(cluster, part):
+    assert fleet.faults(await part(cluster, fleet.SHORT)) == {}

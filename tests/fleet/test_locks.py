@@ -1,0 +1,135 @@
+"""Transactions that truly run at the same time, as SQLite's never do."""
+
+import asyncio
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import psycopg
+import pytest
+
+from statebound import StoreError
+from statebound.store import runs
+from statebound.store.opening import open_store
+from statebound.store.postgres import session
+from tests.runtime.making import until
+from tests.store.making import add_run, note, notes
+
+_FREEZES = """
+import asyncio, signal, sys
+from statebound.store.opening import open_store
+from tests.store.making import note
+
+def work(tx, tried=[]):
+    tx.lock_workspace()
+    note("frozen")(tx)
+    tx.query("SELECT 1")
+    if not tried:
+        tried.append(print(flush=True))
+        signal.raise_signal(signal.SIGSTOP)
+
+async def main():
+    store = await open_store(sys.argv[1], lease_ms=3000)
+    await store.transact(work, "m/j")
+    await store.close()
+
+asyncio.run(main())
+"""
+
+
+async def test_different_jobs_do_not_wait_for_each_other(store, other):
+    both_inside = threading.Barrier(2, timeout=60)
+    places = await asyncio.gather(
+        store.transact(lambda tx: both_inside.wait(), "m/a"), other.transact(lambda tx: both_inside.wait(), "m/b")
+    )
+    assert sorted(places) == [0, 1]
+
+
+async def test_a_process_frozen_in_a_transaction_loses_its_locks_and_commits_once_when_it_thaws(db, store, request):
+    frozen = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", _FREEZES, db, stdout=subprocess.PIPE, cwd=request.config.rootpath
+    )
+    try:
+        await frozen.stdout.readline()
+        await store.transact(note("went on"), None)
+    finally:
+        frozen.send_signal(signal.SIGCONT)
+    assert await frozen.wait() == 0
+    assert await notes(store) == ["went on", "frozen"]
+
+
+async def test_work_that_is_only_slow_gets_through(db):
+    store = await open_store(db, lease_ms=100)
+    await store.transact(lambda tx: (time.sleep(1.3), note("slow")(tx)), "m/j")
+    assert await notes(store) == ["slow"]
+    await store.close()
+
+
+async def test_a_deadlock_is_tried_again(store, other):
+    a, b = await store.transact(lambda tx: (add_run(tx, "a"), add_run(tx, "b")), None)
+    both_inside, tried = threading.Barrier(2, timeout=60), []
+
+    def crossing(*rows):
+        def work(tx):
+            tried.append(rows)
+            for row in rows:
+                tx.query("UPDATE runs SET epoch = epoch + 1 WHERE number = ? RETURNING 1", (row.number,))
+                if len(tried) <= 2 and row is rows[0]:
+                    both_inside.wait()
+
+        return work
+
+    await asyncio.gather(store.transact(crossing(a, b), "m/a"), other.transact(crossing(b, a), "m/b"))
+    assert len(tried) > 2
+    assert await store.read(lambda tx: tx.query("SELECT epoch FROM runs")) == [(2,), (2,)]
+
+
+async def test_a_statement_that_is_refused_fails_only_its_own_work(store):
+    works = note("before"), note(None), note("after")
+    results = await asyncio.gather(*(store.transact(work, "m/j") for work in works), return_exceptions=True)
+    assert isinstance(results[1], StoreError)
+    assert await notes(store) == ["before", "after"]
+
+
+async def test_another_programs_lock_is_not_waited_for_without_end(db, store, monkeypatch):
+    with psycopg.connect(db) as connection, monkeypatch.context() as patch:
+        patch.setattr(session, "PATIENCE_SECONDS", 0.2)
+        connection.execute("LOCK TABLE statebound.notes")
+        with pytest.raises(StoreError, match="is locked by another program"):
+            await store.transact(note("blocked"), "m/j")
+    assert await notes(store) == []
+
+
+async def test_leases_do_not_run_out_while_a_transaction_keeps_everyone_from_renewing_them(store):
+    row = await store.transact(lambda tx: add_run(tx, "a", due_in=60_000), "m/a")
+    await store.transact(lambda tx: runs.save(tx, row._replace(status="RUNNING")), "m/a")
+    await store.transact(lambda tx: time.sleep(0.3), None)
+    assert (await store.read(lambda tx: runs.get(tx, "a"))).wake_at >= row.wake_at + 300
+
+
+async def test_commits_are_durable_and_isolated_whatever_the_databases_defaults(db, plain_sql):
+    for setting in ("synchronous_commit = off", "default_transaction_isolation = serializable"):
+        plain_sql(f"ALTER DATABASE {db.rpartition('/')[2]} SET {setting}")
+    store = await open_store(db)
+    sql = "SELECT current_setting('synchronous_commit'), current_setting('transaction_isolation')"
+    assert await store.transact(lambda tx: tx.query(sql), "m/j") == [("on", "read committed")]
+    await store.close()
+
+
+async def test_the_clock_is_the_databases(store, monkeypatch):
+    true = time.time() * 1000
+    monkeypatch.setattr(time, "time", lambda: 0)
+    monkeypatch.setattr(time, "time_ns", lambda: 0)
+    assert await store.transact(lambda tx: tx.now, "m/j") >= true - 1
+
+
+async def test_a_store_leaves_no_connection_and_no_receipt(db, plain_sql):
+    store = await open_store(db)
+    await store.transact(note("x"), "m/j")
+    await asyncio.gather(*(notes(store) for _ in range(10)))
+    await store.close()
+    ours = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'statebound' AND datname = current_database()"
+    await until(lambda: not plain_sql(ours))
+    assert plain_sql("SELECT * FROM receipts") == []

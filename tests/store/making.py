@@ -1,0 +1,60 @@
+"""Rows and pieces of work, for using a store with no runtime above it."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from statebound.store import runs
+from statebound.store.runs import RunRow
+
+
+def add_run(tx, id, *, family="m", parent=None, due_in=0):
+    row = RunRow(0, id, family, parent or id, 1, parent or id, parent, f"{family}@0", "0", None, tx.now)
+    row = runs.insert(tx, row)._replace(status="QUEUED", wake_at=None if due_in is None else tx.now + due_in)
+    runs.save(tx, row)
+    return row
+
+
+def note(text):
+    return lambda tx: tx.execute("INSERT INTO notes (job, body) VALUES (?, ?)", ("j", text))
+
+
+async def notes(store):
+    return [body for (body,) in await store.read(lambda tx: tx.query("SELECT body FROM notes ORDER BY number"))]
+
+
+class Crew:
+    """Takes each run that is due, as a worker does, and holds it while `gate` is clear."""
+
+    def __init__(self, store, families=("m",), slots=10):
+        self.store, self.families, self.slots = store, families, slots
+        self.accepting, self.finished = True, False
+        self.gate = asyncio.Event()
+        self.gate.set()
+        self.taken = []
+        self.in_hand = self.most_in_hand = 0
+
+    async def advance(self, row):
+        def take(tx):
+            due = runs.get(tx, row.id).wake_at
+            if due is None or due > tx.now:
+                return False
+            runs.wake(tx, row, None)
+            return True
+
+        self.in_hand += 1
+        self.most_in_hand = max(self.most_in_hand, self.in_hand)
+        if await self.store.transact(take, row.job_key):
+            self.taken.append(row.id)
+            await self.gate.wait()
+        self.in_hand -= 1
+
+
+@asynccontextmanager
+async def delivering(crew):
+    task = asyncio.create_task(crew.store.deliver(crew))
+    try:
+        yield task
+    finally:
+        crew.finished = True
+        crew.gate.set()
+        await task
