@@ -1,0 +1,76 @@
+// Controls, dialogs and notices. A failure is always shown, and what was typed is kept.
+
+import { parseJson } from "./api.js";
+import { fill, h } from "./dom.js";
+import { sentence } from "./format.js";
+import { changed } from "./live.js";
+
+const NOTICE_MS = 7000;
+
+export function notify(message) {
+  const notice = h("p.notice", sentence(message));
+  fill(document.getElementById("notices"), notice);
+  setTimeout(() => notice.remove(), NOTICE_MS);
+}
+
+export function button(content, onclick, attributes = {}) {
+  return h("button", { type: "button", onclick, ...attributes }, content);
+}
+
+let fields = 0;
+
+export function field(label, control, hint) {
+  control.id = `field-${++fields}`;
+  if (hint) control.setAttribute("aria-describedby", `hint-${fields}`);
+  return h("div.field", h("label", { for: control.id }, label), control, hint && h("small", { id: `hint-${fields}` }, hint));
+}
+
+export const options = (choices) => choices.map(([value, label = value]) => h("option", { value }, label));
+
+export function select(attributes, choices, chosen) {
+  const element = h("select", attributes, options(choices));
+  if (chosen) element.value = chosen;
+  return element;
+}
+
+export const commentField = () => field("Comment", h("input", { name: "comment", placeholder: "Optional" }));
+
+export function readJson(text) {
+  try {
+    return parseJson(text);
+  } catch (error) {
+    throw new Error(`this is not JSON: ${error.message}`);
+  }
+}
+
+/** A form that hands `submit` its filled-in values, with the button's, one submission at a time. */
+export function form(content, buttons, submit) {
+  const problem = h("p.problem", { role: "alert" });
+  const element = h("form.stack", content, problem, h("div.row.buttons", buttons));
+  element.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (element.ariaBusy) return;
+    element.ariaBusy = "true";
+    fill(problem);
+    try {
+      await submit(Object.fromEntries([...new FormData(element, event.submitter)].filter(([, value]) => value)));
+      changed();
+    } catch (error) {
+      fill(problem, sentence(error.message));
+    }
+    element.ariaBusy = null;
+  });
+  return element;
+}
+
+/** Asks before acting. The dialog stays open if `submit` fails. */
+export function ask({ title, about, content, action, danger, submit }) {
+  const buttons = [button("Back", () => dialog.close()), h(danger ? "button.danger" : "button.primary", action)];
+  const body = form(content, buttons, async (values) => {
+    await submit(values);
+    dialog.close();
+  });
+  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, h("h2", title), about && h("p", about), body);
+  document.body.append(dialog);
+  dialog.showModal();
+}

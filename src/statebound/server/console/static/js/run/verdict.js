@@ -1,0 +1,59 @@
+// The first thing on a run's page: why it stopped and what to do, or what it is waiting for.
+
+import { h } from "../dom.js";
+import { OUTCOME_TONES, clock, data, icon } from "../parts.js";
+import { WAITS } from "./notes.js";
+
+const EVENTS = {
+  timeout: "ran out of time",
+  budget_low: "reached a limit",
+  policy: "tried a call that the machine forbids",
+  tool_err: "had a tool fail",
+  gave_up: "gave up",
+  error: "met an error",
+  human_reject: "was rejected by a person",
+  partial_failure: "had children that did not finish",
+  eval_fail: "did not pass the work",
+};
+
+function panel(tone, mark, title, cause, ...more) {
+  return h(`section.verdict.${tone}`, h("span.emblem", icon(mark)), h("div.stack", h("h2", title), cause), more);
+}
+
+const aside = (title, content) => h("div.advice", h("h3", title), content);
+
+/** What sent the run to its end: a person, its last failure, or else its last move. */
+function cause(run, entries) {
+  const cancel = run.status === "CANCELLED" && entries.findLast(({ type, status }) => type === "requested" && status === run.status);
+  if (cancel) return [h("p", `Cancelled${cancel.who ? ` by ${cancel.who}` : ""}.`), cancel.why && h("blockquote", cancel.why)];
+  const move = entries.findLast(({ type }) => type === "transitioned");
+  if (move?.to !== run.outcome) return h("p", run.state ? ["It stopped in ", h("b", run.state), "."] : "It never started.");
+  const failure = run.package.failures.at(-1);
+  const lastMove = [h("b", run.path.at(-2)), " emitted ", h("code", move.event), "."];
+  if (!failure) return h("p", lastMove);
+  const times = run.package.failures.filter(({ state, event }) => state === failure.state && event === failure.event).length;
+  const told = [h("b", failure.state), ` ${EVENTS[failure.event]}${times > 1 ? `, ${times} times` : ""}.`];
+  return [h("p", told, failure.event !== move.event && [" Later, ", lastMove]), failure.data != null && h("blockquote", data(failure.data))];
+}
+
+function ended(run, entries) {
+  const advice = aside("Recommended action", h("p", run.package.recommended_action));
+  if (run.outcome === "done") {
+    const result = run.result !== null && h("blockquote", data(run.result));
+    return panel("good", "check", ["Done", run.reason && h("code", run.reason)], result, run.package.repair.length > 0 && advice);
+  }
+  const title = [run.outcome === "escalate" ? "Escalated" : "Aborted", run.reason && h("code", run.reason)];
+  return panel(OUTCOME_TONES[run.outcome], "alert", title, cause(run, entries), advice);
+}
+
+function live({ status, state, waiting, requested }) {
+  const idle = { PAUSED: "Paused", RUNNING: "Running" }[status] ?? WAITS[waiting?.kind] ?? "Waiting for a worker";
+  const notes = [
+    state && ["In ", h("b", state), ". "],
+    waiting?.expires_at && [clock("left", waiting.expires_at), ". "],
+    requested && `It will be ${requested.toLowerCase()} once the call in flight is over.`,
+  ];
+  return panel("accent", "clock", idle, h("p", notes));
+}
+
+export const verdict = (run, entries) => (run.package ? ended(run, entries) : live(run));
