@@ -34,6 +34,7 @@ class Recording(msgspec.Struct):
 
 
 recordings: dict[str, Recording] = {}
+repeats: list[str] = []
 
 
 class RecordedModel(BaseHTTPRequestHandler):
@@ -42,7 +43,10 @@ class RecordedModel(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         request = self.rfile.read(int(self.headers["Content-Length"]))
         messages = json.loads(request)["messages"]
-        steps = recordings[messages[0]["content"].split()[-1]].steps  # The system prompt ends with the case.
+        case = messages[0]["content"].split()[-1]  # The system prompt ends with it.
+        if messages[-1]["content"].startswith("This is a repeat"):
+            repeats.append(case)
+        steps = recordings[case].steps
         turn = sum(message["role"] == "assistant" for message in messages)
         step = steps[turn] if turn < len(steps) else finish(steps)
         call = {"id": step.id, "type": "function", "function": {"name": step.tool, "arguments": json.dumps(step.args)}}
@@ -83,6 +87,7 @@ async def report(machine: statebound.Machine) -> None:
     writes = Counter(write["status"] for run in runs if run.package for write in run.package["writes"])
     print(f"within the certificate, by audit: {audited} of {len(runs)}")
     print(f"writes: {writes['landed']} landed, {writes['failed']} refused by the airline")
+    print(f"cases in which the model was told of a repeat: {', '.join(repeats) or 'none'}")
     print(f"most model calls in a run: {max(run.model_calls for run in runs)}")
     print(f"dearest run, at four bytes a token: ${max(run.spent_usd for run in runs):.4f}")
 

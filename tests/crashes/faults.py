@@ -1,0 +1,40 @@
+"""Faults of the kind that the sweep is there to find. Each is planted in the process that carries a job on."""
+
+from dataclasses import replace
+
+import msgspec
+
+from statebound.kernel import budget, engine
+from statebound.kernel import entries as e
+from statebound.kernel.share import Share
+from statebound.runtime import arguments
+from statebound.tools.functions import FunctionTool
+
+
+def resend_a_lost_write():
+    landing = engine._LANDINGS[e.ToolCalled]
+
+    def react(step, call, outcome):
+        if not isinstance(outcome, e.Lost):
+            landing.react(step, call, outcome)
+
+    engine._LANDINGS[e.ToolCalled] = landing._replace(react=react)
+
+
+def change_the_key():
+    call = FunctionTool.call
+    FunctionTool.call = lambda tool, args, context: call(tool, args, replace(context, idempotency_key="another"))
+
+
+def forgive_a_lost_call():
+    charge = budget.charge
+
+    def forgiving(model, call, usage):
+        charged = charge(model, call, usage)
+        return charged if usage else msgspec.structs.replace(charged, cost=Share())
+
+    budget.charge = forgiving
+
+
+def start_afresh():
+    arguments.job = lambda job: f"{job} again"
