@@ -24,25 +24,26 @@ _FORMATS = {
 _SIGNS = {"properties": "object", "required": "object", "items": "array", "minimum": "number", "maximum": "number"}
 
 
-def sample(schema: Json, rng: Random, hints: Sequence[Json] = ()) -> Json:
+def sample(schema: Json, rng: Random, hints: Sequence[Json] = (), *, full: bool = False) -> Json:
     """A value that fits, drawn mostly from the schema's `examples` and then from `hints`.
 
+    With `full`, no property is left out and no list is empty.
     Rules such as `not` and `if` are met by trying again, so with a hard schema the value may not fit.
     """
     try:
         problem = Schema(schema).problem
     except InputError:
-        return _Sampler(schema, rng, hints).value(schema, 0)
+        return _Sampler(schema, rng, hints, full).value(schema, 0)
     for _ in range(_TRIES):
-        value = _Sampler(schema, rng, hints).value(schema, 0)
+        value = _Sampler(schema, rng, hints, full).value(schema, 0)
         if problem(value) is None:
             break
     return value
 
 
 class _Sampler:
-    def __init__(self, document: Json, rng: Random, hints: Sequence[Json]) -> None:
-        self._document, self._rng, self._hints = document, rng, hints
+    def __init__(self, document: Json, rng: Random, hints: Sequence[Json], full: bool) -> None:
+        self._document, self._rng, self._hints, self._full = document, rng, hints, full
 
     def value(self, given: Json, depth: int) -> Json:
         rng, schema = self._rng, self._flat(given)
@@ -83,14 +84,14 @@ class _Sampler:
 
     def _object(self, schema: dict[str, Json], depth: int) -> Json:
         properties, others = schema.get("properties", {}), schema.get("additionalProperties")
-        names = [name for name in properties if depth < _DEPTH and self._rng.random() < 0.9]
+        names = [name for name in properties if depth < _DEPTH and (self._full or self._rng.random() < 0.9)]
         names += schema.get("required", ())
         names += [f"key{number}" for number in range(schema.get("minProperties", 0) - len(set(names)))]
         return {name: self.value(properties.get(name, others), depth + 1) for name in dict.fromkeys(names)}
 
     def _array(self, schema: dict[str, Json], depth: int) -> Json:
         first = schema.get("prefixItems", [])
-        size = len(first) or (self._rng.choice((0, 1, 1, 2, 2, 3)) if depth < _DEPTH else 0)
+        size = len(first) or (self._rng.choice((int(self._full), 1, 1, 2, 2, 3)) if depth < _DEPTH else 0)
         size = int(min(max(size, schema.get("minItems", 0)), schema.get("maxItems", math.inf)))
         return [self.value(first[at] if at < len(first) else schema.get("items"), depth + 1) for at in range(size)]
 

@@ -156,7 +156,7 @@ class Shapes:
 
     def _read_state(self, machine: spec.Machine, state: spec.State, scope: dict[str, _Shape]) -> None:
         output = scope["output"][state.name]
-        for expression in _prompted(state):
+        for expression in prompted(state):
             self._of(expression, scope)
         match state:
             case spec.Transform():
@@ -249,7 +249,7 @@ def _declared(state: spec.State) -> Json:
     return state.output.document if isinstance(state, spec.Agent | spec.Callback) and state.output else {}
 
 
-def _prompted(state: spec.State) -> Iterator[Expression]:
+def prompted(state: spec.State) -> Iterator[Expression]:
     loop = loop_of(state)
     templates = (loop.prompt, loop.system) if loop else (state.prompt,) if isinstance(state, spec.Approval) else ()
     for template in filter(None, templates):

@@ -1,0 +1,188 @@
+"""The real kernel, one visit at a time, with a stand-in for everything outside it."""
+
+from contextlib import suppress
+from copy import copy
+from dataclasses import fields
+from typing import Self
+
+from msgspec.structs import replace
+
+from statebound.kernel import engine, undo
+from statebound.kernel import entries as e
+from statebound.kernel.lifecycle import Status
+from statebound.kernel.messages import Call, Reply, Usage
+from statebound.kernel.share import Share
+from statebound.kernel.state import RunState, Visit
+from statebound.kernel.step import Fault, Moment, Step
+from statebound.machine import spec
+from statebound.machine.events import DONE, EVAL_FAIL, FAULTS, TERMINALS
+from statebound.runtime.library import share_of
+from statebound.testing.table.route import Leg
+from statebound.values import ZERO, Json, as_text, canonical
+
+_SPARE_FACTS = 1000
+
+
+class _Arrived(Exception):
+    """The run has entered another state. The kernel would go straight on, so it is stopped here."""
+
+
+def begun(machine: spec.Machine, input: Json) -> RunState:
+    """A run that has just entered its first state."""
+    names = {"run": "test", "job": "test", "machine": machine.id, "definition": "", "path": machine.path}
+    run = RunState(machine, e.Created(**names, input=input, wanted=share_of(machine)))
+    outside = _Starter(run, Leg(machine.start, "", None))
+    with suppress(_Arrived):
+        engine.step(run, run.created, outside)
+        engine.step(run, e.Taken(worker="test"), outside)
+    return run
+
+
+def forked(run: RunState, input: Json) -> RunState:
+    """A copy of a run that has just entered a state, less the history that decides nothing."""
+    fork = copy(run)
+    fork.path, fork.failures, fork.conversations, fork.visit = run.path[-1:], [], {}, Visit()
+    for each in fields(run):
+        if isinstance(value := getattr(fork, each.name), dict | list):
+            setattr(fork, each.name, value.copy())
+    fork.created = replace(run.created, input=input)
+    return fork
+
+
+def is_injected(state: spec.State, event: str) -> bool:
+    """Whether the event is a fault that the outside cannot cause at will. It is then raised inside the state."""
+    match state:
+        case spec.Agent():
+            provoked = "gave_up"
+        case spec.Approval():
+            provoked = "human_reject"
+        case spec.FanIn():
+            provoked = "partial_failure"
+        case _:
+            provoked = None
+    return event in FAULTS and event != provoked
+
+
+def calling(*calls: tuple[str, Json], usage: Usage | None) -> e.Replied:
+    return e.Replied(reply=Reply(calls=tuple(Call("", name, as_text(args)) for name, args in calls), usage=usage))
+
+
+class Bench:
+    """Plays one leg on `run`. Afterwards `entries` has what the kernel decided, and `move` how it left the state."""
+
+    def __init__(self, run: RunState, leg: Leg) -> None:
+        self.run, self.leg = run, leg
+        self.state = run.machine.states[leg.state]
+        self.entries: list[e.Entry] = []
+        self.move: e.Transitioned | None = None
+
+    def play(self) -> Self:
+        run, step = self.run, Step(self.run, self, self.run.at)
+        with suppress(_Arrived):
+            if is_injected(self.state, self.leg.event):
+                if run.children:
+                    step.emit(self.children())
+                step.fail(Fault(self.leg.event, self.leg.value["reason"], self.leg.value["data"]))
+                return self
+            # The pause that the kernel itself takes in a long stretch of pure states is the way to set it going.
+            step.emit(e.Backoff(why="a test", limit_ms=0))
+            for _ in range(_SPARE_FACTS + len(run.writes)):
+                fact = self.land(run.flight) if run.flight else self.answer(run.wait)
+                fact.at = max(fact.at, run.at)
+                engine.step(run, fact, self)
+                if run.ended:
+                    break
+        return self
+
+    def land(self, flight: e.Flight) -> e.Entry:
+        state, event, value = self.state, self.leg.event, self.leg.value
+        match flight:
+            case e.ModelCalled() if isinstance(state, spec.Evaluate):
+                return calling(("verdict", {"passed": event != EVAL_FAIL, "evidence": value}), usage=Usage())
+            case e.ModelCalled():
+                reason, result = (value["reason"], value["data"]) if event == "gave_up" else ("success", value)
+                return calling(("finish", {"reason": reason, "result": result}), usage=Usage())
+            case e.FunctionCalled() if isinstance(state, spec.Evaluate):
+                return e.Returned(result=event != EVAL_FAIL or state.judge is not None)
+        return e.Woke() if isinstance(flight, e.Backoff) else e.Returned(result=value)
+
+    def answer(self, wait: e.Waited | None) -> e.Entry:
+        value = self.leg.value
+        if wait is None or wait.kind == "children":
+            return e.Taken(worker="test")
+        if wait.kind == "delay":
+            return self.expire(wait)
+        if wait.kind != "approval":
+            return e.Answered(answer="signal", data=value)
+        if self.leg.event == "human_reject":
+            return e.Answered(answer="reject", why=as_text(value["data"]))
+        signed = {"who": value["by"], "why": value["comment"]} if isinstance(self.state, spec.Approval) else {}
+        return e.Answered(answer="approve", **signed)
+
+    def expire(self, wait: e.Waited) -> e.Entry:
+        return e.Taken(worker="test", at=wait.expires_at or 0)
+
+    # What the kernel asks of the outside
+
+    def record(self, entry: e.Entry) -> None:
+        # A `fan_out` that starts no child joins them as part of its own move.
+        joins_none = isinstance(entry, e.Joined) and not entry.children
+        if self.move and self.move.to not in TERMINALS and not joins_none:
+            raise _Arrived
+        self.entries.append(entry)
+        if isinstance(entry, e.Transitioned):
+            self.move = entry
+
+    def funding(self) -> e.Funded:
+        return e.Funded(share=self.run.created.wanted)
+
+    def hindrance(self, moment: Moment) -> None:
+        return None
+
+    def measure(self, loop: spec.Loop, known: int) -> None:
+        return None
+
+    def vet(self, tool: spec.Tool, args: dict[str, Json]) -> None:
+        return None
+
+    def tally(self, tool: spec.Tool, intent: str | None, args: dict[str, Json]) -> e.Tallied:
+        """A job with one run has that run's own counts."""
+        run = self.run
+        totals = {name: run.totals.get(f"{tool.name}.{name}", ZERO) for name in tool.max_total}
+        tallied = e.Tallied(calls=run.tool_calls[tool.name], totals=totals, order=len(run.writes))
+        if intent is not None:
+            key = f"{tool.name}.{intent}"
+            if (prior := run.writes.get(key)) and undo.stands(prior):
+                return replace(
+                    tallied, prior=prior, same=canonical(prior.args) == canonical(args), result=self.leg.value
+                )
+            tallied.key = key
+        return tallied
+
+    def children(self) -> e.Joined:
+        """Each child's machine is tested on its own, so here a child is only how it ended."""
+        joining = self.leg.event in (self.state.success, "partial_failure")
+        ends = self.leg.value if joining else [{"outcome": "abort", "reason": "cancelled", "result": None}]
+        return e.Joined(children=[_report(child, ends[at % len(ends)]) for at, child in enumerate(self.run.children)])
+
+
+class _Starter(Bench):
+    def record(self, entry: e.Entry) -> None:
+        if self.run.status is Status.RUNNING:
+            raise _Arrived
+
+
+def _report(child: str, end: Json) -> e.Report:
+    return e.Report(
+        run=child,
+        outcome=end["outcome"],
+        reason=end["reason"],
+        result=end["result"] if end["outcome"] == DONE else None,
+        spent=Share(),
+        estimated_usd=ZERO,
+        overrun=False,
+        transitions=0,
+        tool_calls={},
+        totals={},
+        writes=[],
+    )

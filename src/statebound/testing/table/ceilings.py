@@ -1,0 +1,220 @@
+"""Each limit other than a row's `max`: a visit with just enough room must go ahead, and one with none must not.
+
+The run's count is set next to the limit, so a limit of a million takes no longer than one of three.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+from statebound.kernel import entries as e
+from statebound.kernel.share import Share
+from statebound.kernel.state import RunState
+from statebound.machine import spec
+from statebound.machine.findings import Place
+from statebound.proof.graph import children_of, loop_of, tools_of
+from statebound.runtime.library import share_of
+from statebound.testing.table.bench import Bench
+from statebound.testing.table.probes import Insistent, Late, Slow
+from statebound.testing.table.route import Leg, Stop
+from statebound.testing.table.steering import Steering
+from statebound.testing.table.terms import given
+from statebound.testing.table.walker import Walker
+from statebound.values import SMALLEST_USD, Json
+
+_Calls: TypeAlias = list[tuple[str, Json]] | None
+_Stage: TypeAlias = Callable[[RunState, Leg], Bench]
+_Wind: TypeAlias = Callable[[RunState, Any], None]
+
+_MOST_CHILDREN = 10_000
+_STARTS = (e.ModelCalled, e.ToolCalled, e.FunctionCalled)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A visit in which the limit leaves `room` for one `effect`, or for none."""
+
+    stop: Stop
+    stage: _Stage
+    room: int
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    """`place` is where the file sets it, and `reason` is what a run that meets it must be told."""
+
+    place: Place
+    reason: str
+    effect: type[e.Entry] | tuple[type[e.Entry], ...]
+    trials: Callable[[Stop], list[Trial]]
+
+
+def probe(walker: Walker, ceiling: Ceiling, stop: Stop) -> bool:
+    """Whether the limit was met and held. If something else stops the visit first, it was not met."""
+    trials, name = ceiling.trials(stop), ".".join(map(str, ceiling.place))
+    for trial in trials:
+        bench = walker.play(trial.stop, _success(walker, stop), trial.stage)
+        made = sum(isinstance(entry, ceiling.effect) for entry in bench.entries)
+        stopped = bench.move is not None and bench.move.reason == ceiling.reason
+        if made > trial.room or (made < trial.room and stopped):
+            wrong = "let the run go past it" if made > trial.room else "stopped the run short of it"
+            walker.failures.setdefault(stop.state, f"the ceiling {name} {wrong}")
+            return False
+        if not (made if trial.room else stopped):
+            return False
+    return bool(trials)
+
+
+def ceilings(walker: Walker, state: spec.State) -> Iterator[Ceiling]:
+    """The limits that a visit of this state can meet."""
+    limits = _Limits(walker, state)
+    yield from limits.of_turns()
+    yield from limits.of_time()
+    for tool in tools_of(walker.machine, state):
+        yield from limits.of_tool(tool)
+    for index, child in enumerate(children_of(state)):
+        if child.for_each:
+            place = ("states", state.name, "children", index, "max")
+            yield Ceiling(place, "max_calls", e.Spawned, partial(limits.child_trials, child))
+
+
+def _success(walker: Walker, stop: Stop) -> Leg:
+    return walker.leg(stop.state, walker.machine.states[stop.state].success)
+
+
+class _Limits:
+    def __init__(self, walker: Walker, state: spec.State) -> None:
+        self._walker, self._machine, self._state = walker, walker.machine, state
+        self._loop, self._place = loop_of(state), ("states", state.name)
+
+    def of_turns(self) -> Iterator[Ceiling]:
+        if (loop := self._loop) is None:
+            return
+        budget, model = self._machine.budget, self._machine.models[loop.model]
+        turns = partial(_counted, loop.max_turns, _visit("turns"), partial(Insistent, calls=[]))
+        yield Ceiling((*self._place, "max_turns"), "guardrail:max_turns", e.ModelCalled, turns)
+        if loop.tools:
+            calls = partial(
+                self._call_trials, self._machine.tools[loop.tools[0]], loop.max_tool_calls, _visit("tool_calls")
+            )
+            yield Ceiling((*self._place, "max_tool_calls"), "guardrail:tool_calls", e.ToolCalled, calls)
+        for name, reason in (("usd", "cost_ceiling"), ("tokens", "tokens"), ("model_calls", "max_turns")):
+            if getattr(budget, name) and (name != "usd" or model.price.dearest(1, 1)):
+                size = attrgetter(f"reserved.{name}")
+                most = getattr(share_of(self._machine), name)
+                trials = partial(self._measured, most, _spent(name), e.ModelCalled, size, Bench)
+                yield Ceiling(("budget", name), f"guardrail:{reason}", e.ModelCalled, trials)
+
+    def of_time(self) -> Iterator[Ceiling]:
+        state, timeout = self._state, self._state.timeout_ms
+        functions = [getattr(state, "call", None), *getattr(state, "checks", ())]
+        tools = [tool for tool in tools_of(self._machine, state) if tool.wait_ms is None]
+        if self._loop or tools or any(isinstance(function, str) for function in functions):
+            worked = partial(_counted, self._machine.budget.working_ms, _worked, Slow)
+            yield Ceiling(("budget", "seconds"), "guardrail:wall_clock", _STARTS, worked)
+            if timeout:
+                worked = partial(_counted, timeout, _visit("worked_ms"), Slow)
+                yield Ceiling((*self._place, "timeout"), "guardrail:state_timeout", _STARTS, worked)
+        elif timeout and isinstance(state, spec.Approval | spec.Callback):
+            waited = partial(_waited, state.kind, timeout, None)
+            yield Ceiling((*self._place, "timeout"), "guardrail:state_timeout", e.Accepted, waited)
+
+    def of_tool(self, tool: spec.Tool) -> Iterator[Ceiling]:
+        place = ("tools", tool.name)
+
+        def called(run: RunState, count: int) -> None:
+            run.tool_calls[tool.name] = count
+
+        if tool.max_calls is not None:
+            trials = partial(self._call_trials, tool, tool.max_calls, called)
+            yield Ceiling((*place, "max_calls"), "max_calls", e.ToolCalled, trials)
+        for name in tool.max_total:
+            trials = partial(self._total_trials, tool, name)
+            yield Ceiling((*place, "max_total", name), "max_total", e.ToolCalled, trials)
+        if tool.usd and not self._loop:
+            most, size = share_of(self._machine).usd, attrgetter("usd")
+            trials = partial(self._measured, most, _spent("usd"), e.ToolCalled, size, Insistent)
+            yield Ceiling(("budget", "usd"), "guardrail:cost_ceiling", e.ToolCalled, trials)
+        if tool.wait_ms is not None:
+            yield Ceiling((*place, "wait"), "guardrail:state_timeout", e.Relayed, partial(self._wait_trials, tool))
+
+    def child_trials(self, child: spec.Child, stop: Stop) -> list[Trial]:
+        trials = []
+        for room in (1, 0) if child.max <= _MOST_CHILDREN else ():
+            steering = Steering(self._walker, stop, _success(self._walker, stop))
+            steering.needs.append(steering.conditions.size(child, steering.last, "==", child.max + 1 - room))
+            sized = steering.follow(steering.last)
+            if sized is None or not steering.is_met:
+                return []
+            trials.append(Trial(sized, Bench, room))
+        return trials
+
+    def _allowed(self, tool: spec.Tool, stop: Stop) -> tuple[Stop, _Calls]:
+        """A stop at which the tool may be called, and the call for a model to make."""
+        if self._loop is None:
+            return stop, None
+        steering = Steering(self._walker, stop, _success(self._walker, stop))
+        steering.add_given("args", self._walker.givens.arguments(tool.name))
+        steering.needs += steering.conditions.call(tool, given("args"), steering.last)
+        return steering.follow(steering.last) or stop, [(tool.name, steering.values["args"])]
+
+    def _call_trials(self, tool: spec.Tool, most: int, wind: _Wind, stop: Stop) -> list[Trial]:
+        stop, call = self._allowed(tool, stop)
+        return _counted(most, wind, partial(Insistent, calls=call and call * 2), stop)
+
+    def _total_trials(self, tool: spec.Tool, name: str, stop: Stop) -> list[Trial]:
+        def added(run: RunState, total: Decimal) -> None:
+            run.totals[f"{tool.name}.{name}"] = total
+
+        stop, call = self._allowed(tool, stop)
+        stage = partial(Insistent, calls=call)
+        return self._measured(tool.max_total[name], added, e.ToolCalled, lambda made: made.amounts[name], stage, stop)
+
+    def _wait_trials(self, tool: spec.Tool, stop: Stop) -> list[Trial]:
+        stop, call = self._allowed(tool, stop)
+        return _waited("signal", tool.wait_ms or 0, call, stop)
+
+    def _measured(
+        self, most: Any, wind: _Wind, effect: type[e.Entry], size: Callable[[Any], Any], stage: _Stage, stop: Stop
+    ) -> list[Trial]:
+        """For a limit on an amount, where a first visit shows how much one effect takes."""
+        entries = self._walker.play(stop, _success(self._walker, stop), _wound(wind, 0 * most, stage)).entries
+        taken = next((size(entry) for entry in entries if isinstance(entry, effect)), None)
+        if taken is None:
+            return []
+        least = SMALLEST_USD if isinstance(most, Decimal) else 1
+        return [Trial(stop, _wound(wind, most - taken + least * (1 - room), stage), room) for room in (1, 0)]
+
+
+def _counted(most: int, wind: _Wind, stage: _Stage, stop: Stop) -> list[Trial]:
+    return [Trial(stop, _wound(wind, most - room, stage), room) for room in (1, 0) if room <= most]
+
+
+def _waited(kind: str, most_ms: int, calls: _Calls, stop: Stop) -> list[Trial]:
+    return [Trial(stop, partial(Late, calls=calls, kind=kind, after_ms=most_ms - room), room) for room in (1, 0)]
+
+
+def _wound(wind: _Wind, used: int | Decimal, stage: _Stage) -> _Stage:
+    def staged(run: RunState, leg: Leg) -> Bench:
+        # What the route used up on the way would meet another limit first.
+        run.spent, run.totals = Share(), {}
+        run.tool_calls.clear()
+        wind(run, used)
+        return stage(run, leg)
+
+    return staged
+
+
+def _visit(count: str) -> _Wind:
+    return lambda run, used: setattr(run.visit, count, used)
+
+
+def _spent(measure: str) -> _Wind:
+    return lambda run, used: setattr(run, "spent", Share(**{measure: used}))
+
+
+def _worked(run: RunState, used: int) -> None:
+    run.worked_ms = used

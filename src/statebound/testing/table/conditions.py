@@ -1,0 +1,143 @@
+"""What must hold for a leg to go as planned, as terms over the values that its route was given."""
+
+from collections.abc import Iterator
+
+from statebound.machine import spec
+from statebound.machine.events import EVAL_FAIL, FAULTS
+from statebound.machine.expressions import Expression
+from statebound.proof.graph import children_of, events_of, tools_of
+from statebound.testing.shapes import prompted
+from statebound.testing.syntax import COMPREHENSIONS, Node, literal, outline
+from statebound.testing.table.bench import is_injected
+from statebound.testing.table.route import Leg
+from statebound.testing.table.terms import UNKNOWN, bound, given, is_selection, member, named, negated, paths_in, record
+
+INPUT = "input"
+
+_TRACED = 64
+"""Transforms that one expression is traced through, each of which could double its size."""
+
+
+def expressions_of(machine: spec.Machine, state: spec.State) -> Iterator[Expression]:
+    """All that a visit evaluates before it emits an event."""
+    own = [getattr(state, key, None) for key in ("value", "condition")]
+    own += [*getattr(state, "checks", ()), *getattr(state, "args", {}).values(), *prompted(state)]
+    own += [part for child in children_of(state) for part in (child.input, child.for_each)]
+    if isinstance(state, spec.ToolState):
+        own += [part for tool in tools_of(machine, state) for part in (tool.allow_when, tool.approve_when, tool.key)]
+    return (part for part in own if isinstance(part, Expression))
+
+
+def input_read_in(machine: spec.Machine, name: str) -> set[str | int | None]:
+    """The members of the input that a visit reads, its guards included. None stands for all of it."""
+    state = machine.states[name]
+    guards = [row.guard for event in (*events_of(state), *FAULTS) for row in machine.rows_for(name, event)]
+    nodes = [outline(each.source) for each in {*expressions_of(machine, state), *guards} if each]
+    paths = [path for node in nodes for path in ([(INPUT,)] if node == UNKNOWN else paths_in(node))]
+    return {path[1] if len(path) > 1 else None for path in paths if path[0] == INPUT}
+
+
+class Conditions:
+    """The value of `legs[n]` is the given named `str(n)`."""
+
+    def __init__(self, machine: spec.Machine, legs: list[Leg]) -> None:
+        self._machine, self._legs = machine, legs
+        self._traced = 0
+
+    def guard(self, row: spec.Row, at: int) -> list[Node]:
+        return [self._term(row.guard, at, in_hand=True)] if row.guard else []
+
+    def reads(self, at: int) -> Node:
+        """A term with no meaning, which names every value that the visit depends on."""
+        leg, state = self._legs[at], self._machine.states[self._legs[at].state]
+        terms = [self._term(each, at) for each in expressions_of(self._machine, state)]
+        terms += [term for row in self._machine.rows_for(leg.state, leg.event) for term in self.guard(row, at)]
+        return Node("[]", (*terms, self._term(self._machine.result, at, in_hand=True)))
+
+    def event(self, at: int) -> list[Node]:
+        """For the state to emit the leg's event."""
+        leg, state = self._legs[at], self._machine.states[self._legs[at].state]
+        if is_injected(state, leg.event):
+            return []
+        match state:
+            case spec.Gate(condition=Expression() as condition):
+                term = self._term(condition, at)
+                return [term if leg.event == state.success else negated(term)]
+            case spec.Evaluate():
+                checks = [self._term(check, at) for check in state.checks if isinstance(check, Expression)]
+                if leg.event != EVAL_FAIL or state.judge or len(checks) < len(state.checks):
+                    return checks
+                return [negated(_all(checks))]
+            case spec.ToolState():
+                return self.call(self._machine.tools[state.tool], self.arguments(state, at), at)
+        return [self.size(child, at, "<=", child.max) for child in children_of(state) if child.for_each]
+
+    def arguments(self, state: spec.ToolState, at: int) -> Node:
+        return record(**{name: self._term(value, at) for name, value in state.args.items()})
+
+    def call(self, tool: spec.Tool, args: Node, at: int) -> list[Node]:
+        """For a call to be allowed."""
+        terms = [bound(self._term(tool.allow_when, at), "args", args)] if tool.allow_when else []
+        for name, most in tool.max_total.items():
+            limit = int(most) if most == int(most) else float(most)
+            terms += [Node(op, (member(args, name), literal(edge))) for op, edge in ((">=", 0), ("<=", limit))]
+        return terms
+
+    def size(self, child: spec.Child, at: int, relation: str, size: int) -> Node:
+        assert child.for_each is not None
+        return Node(relation, (Node("size", (self._term(child.for_each, at),)), literal(size)))
+
+    def _term(self, expression: Expression, at: int, *, in_hand: bool = False) -> Node:
+        """`in_hand`: the state has emitted its event, as for a guard."""
+        self._traced = 0
+        return self._over_givens(outline(expression.source), at + in_hand)
+
+    def _over_givens(self, node: Node, done: int) -> Node:
+        """`done` counts the legs that have emitted their event."""
+        if node == named(INPUT):
+            return given(INPUT)
+        if node == named("event"):
+            return self._event(done - 1)
+        if is_selection(node) and node.args[0] == named("output"):
+            return self._output(node.args[1].value, done)
+        if node.op in COMPREHENSIONS and len(node.args) > 2:
+            whole, name, *body = node.args
+            return Node(node.op, (self._over_givens(whole, done), name, *(self._over_givens(b, done) for b in body)))
+        args = tuple(self._over_givens(part, done) for part in node.args)
+        if node.op == "has" and not is_selection(args[0]):
+            return literal(args[0] != UNKNOWN)
+        return member(args[0], args[1].value) if is_selection(node) else node._replace(args=args)
+
+    def _event(self, at: int) -> Node:
+        if at < 0:
+            return record(name=literal(None), reason=literal(None), data=literal(None))
+        leg, state = self._legs[at], self._machine.states[self._legs[at].state]
+        if not self._produces(leg):
+            return record(name=literal(leg.event), **{key: member(given(str(at)), key) for key in ("reason", "data")})
+        data = self._output(leg.state, at + 1)
+        reason = literal(leg.event if leg.event in FAULTS else None)
+        data = member(data, "evidence") if isinstance(state, spec.Evaluate) else data
+        return record(name=literal(leg.event), reason=reason, data=data)
+
+    def _produces(self, leg: Leg) -> bool:
+        joined = leg.event == "partial_failure" and isinstance(self._machine.states[leg.state], spec.FanIn)
+        return joined or leg.event not in FAULTS
+
+    def _output(self, name: str, done: int) -> Node:
+        legs = self._legs
+        at = next((at for at in reversed(range(done)) if legs[at].state == name and self._produces(legs[at])), None)
+        if at is None:
+            return literal(None)
+        match self._machine.states[name]:
+            case spec.Transform(value=Expression() as value):
+                self._traced += 1
+                return self._over_givens(outline(value.source), at) if self._traced <= _TRACED else UNKNOWN
+            case spec.Evaluate():
+                return record(passed=literal(legs[at].event != EVAL_FAIL), evidence=given(str(at)))
+            case spec.Undo():
+                return UNKNOWN
+        return given(str(at))
+
+
+def _all(terms: list[Node]) -> Node:
+    return terms[0] if len(terms) == 1 else Node("&&", (terms[0], _all(terms[1:])))

@@ -1,0 +1,93 @@
+"""What the outside world may give a machine: each is a schema to draw from and a rule to keep to."""
+
+from dataclasses import dataclass
+from functools import cache
+from random import Random
+
+from statebound.kernel.endings import REASONS
+from statebound.machine import spec
+from statebound.machine.events import ABORT, DONE, ESCALATE, FAULTS
+from statebound.machine.schemas import Schema
+from statebound.testing.samples import sample
+from statebound.testing.shapes import Shapes
+from statebound.values import Json
+
+_TEXT = {"type": "string"}
+_GUARDRAILS = {
+    "timeout": ("wall_clock", "deadline", "state_timeout"),
+    "budget_low": ("cost_ceiling", "max_turns", "tokens", "tool_calls", "context", "memory", "overrun"),
+}
+_REASONS: dict[str, Json] = {
+    **{fault: {"enum": [f"guardrail:{name}" for name in names]} for fault, names in _GUARDRAILS.items()},
+    "policy": {"enum": ["max_calls", "max_total", "not_allowed", "key_conflict"]},
+    "tool_err": {**_TEXT, "minLength": 1, "examples": ["refused", "unhandled_error", "tool_timeout", "in_doubt"]},
+    "gave_up": {"enum": [reason for reason in REASONS if reason != "success"]},
+    "error": {"enum": ["model_error", "auth", "expression"]},
+    "human_reject": {"const": "human_reject"},
+    "partial_failure": {"const": "partial_failure"},
+}
+
+
+@dataclass(frozen=True)
+class Given:
+    """`rule` is what the machine declares. `shape` adds what its expressions expect, which is only a guide."""
+
+    rule: Schema
+    shape: Json
+    hints: list[Json]
+
+    def fits(self, value: Json) -> bool:
+        return self.rule.problem(value) is None
+
+    def draw(self, rng: Random) -> Json:
+        value = sample(self.shape, rng, self.hints, full=True)
+        return value if self.fits(value) else sample(self.rule.document, rng, self.hints)
+
+
+class Givens:
+    def __init__(self, machine: spec.Machine, shapes: Shapes) -> None:
+        self._machine, self._shapes = machine, shapes
+        self.input = self._given(machine.input.document, shapes.input(machine))
+        self._faults = {fault: self._given(_record(reason=_REASONS[fault], data=_TEXT)) for fault in FAULTS}
+        self._nothing = self._given({"type": "null"})
+        self.of = cache(self._of)
+
+    def arguments(self, tool: str) -> Given:
+        declared = self._machine.tools[tool].parameters
+        return self._given(declared.document if declared else {}, self._shapes.arguments(self._machine, tool))
+
+    def _of(self, name: str, event: str) -> Given:
+        """The `value` of a leg."""
+        state = self._machine.states[name]
+        if isinstance(state, spec.FanIn) and event in (state.success, "partial_failure"):
+            return self._ends(state, [DONE] if event == state.success else [ESCALATE, ABORT])
+        if event in FAULTS:
+            return self._faults[event]
+        match state:
+            case spec.Agent() | spec.Callback():
+                return self._given(state.output.document if state.output else {}, self._output(state))
+            case spec.ToolState() | spec.Transform(value=None):
+                return self._given({}, self._output(state))
+            case spec.Evaluate():
+                return self._given(_TEXT)
+            case spec.Approval():
+                return self._given(_record(by=_TEXT, comment=_TEXT))
+        return self._nothing
+
+    def _ends(self, state: spec.FanIn, outcomes: list[str]) -> Given:
+        """How the children ended. At least one has one of `outcomes`."""
+        result = self._output(state).get("items", {}).get("properties", {}).get("result", {})
+        allowed = _record(outcome={"enum": list({DONE: 0} | dict.fromkeys(outcomes))}, reason={}, result={})
+        needed = {"properties": {"outcome": {"enum": outcomes}}}
+        drawn = _record(outcome={"enum": outcomes}, reason={"type": "null"}, result=result)
+        return self._given({"type": "array", "items": allowed, "contains": needed}, {"type": "array", "items": drawn})
+
+    def _output(self, state: spec.State) -> Json:
+        return self._shapes.output(self._machine, state.name)
+
+    def _given(self, rule: Json, shape: Json = None) -> Given:
+        return Given(Schema(rule), rule if shape is None else shape, self._shapes.hints)
+
+
+def _record(**members: Json) -> Json:
+    return {"type": "object", "properties": members, "required": list(members), "additionalProperties": False}

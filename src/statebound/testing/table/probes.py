@@ -1,0 +1,55 @@
+"""Visits in which the outside world presses against one limit."""
+
+from contextlib import suppress
+
+from statebound.errors import ConflictError
+from statebound.kernel import engine
+from statebound.kernel import entries as e
+from statebound.kernel.messages import Usage
+from statebound.kernel.state import RunState
+from statebound.machine import spec
+from statebound.testing.table.bench import Bench, calling
+from statebound.testing.table.route import Leg
+from statebound.values import Json
+
+
+class Insistent(Bench):
+    """The model's first reply makes `calls`, which may be none, and only its next one ends the state."""
+
+    def __init__(self, run: RunState, leg: Leg, calls: list[tuple[str, Json]] | None = None) -> None:
+        super().__init__(run, leg)
+        self._calls = calls
+
+    def land(self, flight: e.Flight) -> e.Entry:
+        if isinstance(flight, e.ModelCalled) and self._calls is not None:
+            calls, self._calls = self._calls, None
+            return calling(*calls, usage=Usage())
+        return super().land(flight)
+
+    def tally(self, tool: spec.Tool, intent: str | None, args: dict[str, Json]) -> e.Tallied:
+        """No call is a repeat, since a repeat uses up nothing."""
+        return super().tally(tool, intent and f"{intent}.{self.run.seq}", args)
+
+
+class Slow(Bench):
+    """Nothing that is started comes back in time."""
+
+    def land(self, flight: e.Flight) -> e.Entry:
+        return e.Woke() if isinstance(flight, e.Backoff) else e.Overdue(at=flight.at + flight.limit_ms)
+
+
+class Late(Insistent):
+    """A wait of this `kind` gets its answer `after_ms`. If that is refused, it expires."""
+
+    def __init__(self, run: RunState, leg: Leg, calls: list[tuple[str, Json]] | None, kind: str, after_ms: int) -> None:
+        super().__init__(run, leg, calls)
+        self._kind, self._after_ms = kind, after_ms
+
+    def answer(self, wait: e.Waited | None) -> e.Entry:
+        answer = super().answer(wait)
+        if wait and wait.kind == self._kind:
+            answer.at = wait.at + self._after_ms
+            with suppress(ConflictError):
+                engine.step(self.run, answer, self)
+            return e.Taken(worker="test", at=answer.at)
+        return answer

@@ -1,0 +1,48 @@
+"""A route through a machine: its input, and what the outside world does in each state on the way."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from statebound.kernel.state import RunState
+from statebound.machine.spec import Row
+from statebound.values import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Leg:
+    """One visit of a state, which is to end with `event` and take `row`.
+
+    `value` is what comes from outside: an agent's result, a signal, or a fault's `reason` and `data`.
+    `wound` adds to the counts of capped rows before the visit, in place of laps that would all be the same.
+    """
+
+    state: str
+    event: str
+    value: Json
+    row: Row | None = None
+    wound: Mapping[int, int] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Stop:
+    """A run that has just entered `state`, by `leg` from the stop `before`.
+
+    `fired` counts the capped rows apart from the kernel. `run` may be dropped, since the route gives it again.
+    """
+
+    state: str
+    input: Json
+    run: RunState | None
+    fired: Mapping[int, int] = field(default_factory=dict)
+    before: "Stop | None" = None
+    leg: Leg | None = None
+
+    def back(self) -> Iterator[tuple["Stop", Leg]]:
+        """Each leg that led here with the stop that it began at, the latest first."""
+        stop = self
+        while stop.before and stop.leg:
+            yield stop.before, stop.leg
+            stop = stop.before
+
+    def has_spent(self, row: Row) -> bool:
+        return row.max is not None and self.fired.get(row.index, 0) >= row.max
