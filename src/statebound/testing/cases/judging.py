@@ -1,0 +1,106 @@
+"""Play cases and hold each against what it expects."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+
+from statebound.machine.wording import shortened
+from statebound.runtime.equipment import Outfitter
+from statebound.runtime.library import share_of
+from statebound.testing.cases.file import Case
+from statebound.testing.cases.playing import Played, play
+from statebound.testing.cases.stage import Stage
+from statebound.testing.results import Result
+from statebound.values import ZERO, Json, canonical, decimal_text, encode
+
+
+@dataclass
+class Score:
+    """`spent_usd` is what real models were paid, or may have been."""
+
+    scripted: bool
+    results: list[Result] = field(default_factory=list)
+    spent_usd: Decimal = ZERO
+    model_calls: int = 0
+
+    @property
+    def passed(self) -> int:
+        return sum(result.status == "passed" for result in self.results)
+
+
+async def judge(cases: Sequence[Case], *, live_usd: Decimal | None = None) -> Score:
+    """With `live_usd` the models are real. Cases run in turn, each capped at what is left, so the total holds."""
+    stage = Stage(live=live_usd is not None)
+    outfitter, score, overrun = Outfitter(stage.connect, stage.open_toolbox), Score(scripted=not stage.live), False
+    try:
+        for case in cases:
+            if overrun:
+                score.results.append(_result(case, "skipped", "not run: a provider billed more than was reserved"))
+                continue
+            left = None if live_usd is None else live_usd - score.spent_usd
+            played = await play(case, stage, outfitter, left)
+            score.results.append(_verdict(case, played, left))
+            score.model_calls += played.run.model_calls
+            score.scripted |= played.run.scripted
+            if stage.live:
+                score.spent_usd += played.run.spent_usd
+                overrun = "guardrail:overrun" in played.reasons
+    finally:
+        await outfitter.close()
+    return score
+
+
+def _verdict(case: Case, played: Played, left: Decimal | None) -> Result:
+    if left is not None and left < share_of(case.machine).usd and "guardrail:cost_ceiling" in played.reasons:
+        why = f"not finished: ${decimal_text(left)} of the total budget was left for it, which was too little"
+        return _result(case, "skipped", why)
+    wrong = [*played.gaps, *_differences(case.expect, played)]
+    if wrong and not played.gaps and (failures := (played.run.package or {}).get("failures")):
+        last = failures[-1]
+        wrong.append(f"its last failure was {last['event']} in {last['state']}: {_shown(last['data'])}")
+    return _result(case, "failed" if wrong else "passed", "; ".join(wrong) or None)
+
+
+def _result(case: Case, status: str, message: str | None) -> Result:
+    return Result("case", case.machine.id, case.name, status, message, case.file, case.line)
+
+
+def _differences(expect: dict[str, Json], played: Played) -> Iterator[str]:
+    run = played.run
+    waiting = run.waiting and run.waiting["kind"]
+    if waiting and "waiting" not in expect and not played.gaps:
+        yield f"the run is left waiting for {waiting} in {run.state}. Add to `answers`, or expect `waiting: {waiting}`"
+    seen = {"outcome": run.outcome, "reason": run.reason, "path": run.path, "result": run.result, "waiting": waiting}
+    for key, value in seen.items():
+        if key in expect and canonical(expect[key]) != canonical(value):
+            yield f"{key} is {_shown(value)}, not {_shown(expect[key])}"
+    if "writes" in expect:
+        # Children run side by side, so their writes have no order that a case could rely on.
+        yield from _write_differences(expect["writes"], played.writes, ordered=not run.children)
+
+
+def _write_differences(expected: list[Json], made: list[Json], *, ordered: bool) -> Iterator[str]:
+    others = list(made)
+    # The most exact first, so that a loose one does not take the write that an exact one needs.
+    for write in sorted(expected, key=lambda write: -len(write["args"])):
+        if match := next((other for other in others if _matches(write, other)), None):
+            others.remove(match)
+        else:
+            yield f"this write is missing: {_write(write)}"
+    yield from (f"this write was not expected: {_write(other)}" for other in others)
+    if ordered and not others and len(expected) == len(made) and not all(map(_matches, expected, made)):
+        yield f"the writes came in another order: {', '.join(map(_write, made))}"
+
+
+def _matches(expected: Json, made: Json) -> bool:
+    return canonical(made | {"args": {name: made["args"].get(name) for name in expected["args"]}}) == canonical(
+        expected
+    )
+
+
+def _write(write: Json) -> str:
+    return f"{write['tool']} {_shown(write['args'])}{' (undone)' if write['undone'] else ''}"
+
+
+def _shown(value: Json) -> str:
+    return shortened(encode(value).decode(), 400)

@@ -1,0 +1,147 @@
+"""One case on the real runtime, in a store of its own in memory, on a clock that skips every wait."""
+
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from random import Random
+
+from statebound.errors import InputError
+from statebound.kernel import entries as e
+from statebound.kernel.fold import ANSWERABLE
+from statebound.kernel.undo import stands
+from statebound.runtime import operations
+from statebound.runtime.core import Core
+from statebound.runtime.driver import Driver
+from statebound.runtime.equipment import Outfitter
+from statebound.runtime.journal import Journal, Work
+from statebound.runtime.view import Run, view
+from statebound.store import runs
+from statebound.store.runs import RunRow
+from statebound.store.sqlite import SqliteStore
+from statebound.testing.cases.file import Case
+from statebound.testing.cases.stage import Scene, Stage
+from statebound.values import Json
+
+_ROOT = "case"
+
+
+@dataclass(frozen=True)
+class Played:
+    """`gaps` is where the case and the run did not fit each other. `reasons` has that of every event in the tree."""
+
+    run: Run
+    writes: list[dict[str, Json]]
+    gaps: list[str]
+    reasons: set[str | None]
+
+
+async def play(case: Case, stage: Stage, outfitter: Outfitter, budget: Decimal | None) -> Played:
+    equipment = await outfitter.equip(case.machine)
+    scene = stage.scene = Scene(case.world)
+    core = Core(await SqliteStore.open(":memory:", scene.now), e.WEEK_MS, outfitter, Random(0))
+    names = {"run": _ROOT, "job": case.name, "who": None, "folder": None, "deadline": None}
+    order = operations.Order(version=equipment.version, input=case.input, budget=budget, patience_ms=e.WEEK_MS, **names)
+    try:
+        player = _Player(core, Driver(core, equipment), scene, live=stage.live)
+        await core.transact(lambda work: operations.start(work, order), order.job_key)
+        while await player.move():
+            pass
+        return await core.read(player.outcome)
+    finally:
+        # The outfitter serves the next case too, so the core as a whole is not closed.
+        await core.leases.close()
+        await core.store.close()
+
+
+class _Player:
+    def __init__(self, core: Core, driver: Driver, scene: Scene, *, live: bool) -> None:
+        self._core, self._driver, self._scene, self._live = core, driver, scene, live
+        self._reasons: set[str | None] = set()
+        self._open: dict[str, e.Waited] = {}
+        """By run: the waits that have been neither answered nor left to expire."""
+        self._answered: Counter[str] = Counter()
+        self._given: Counter[int] = Counter()
+        """By list of answers: how many of it some run has used."""
+        core.observers.append(self._observe)
+
+    def _observe(self, journal: Journal, entries: list[e.Entry]) -> None:
+        self._reasons.update(entry.reason for entry in entries if isinstance(entry, e.Transitioned))
+        wait = journal.run.wait
+        if wait is None or wait.kind not in ANSWERABLE:
+            self._open.pop(journal.run.id, None)
+        elif any(entry is wait for entry in entries):
+            self._open[journal.run.id] = wait
+
+    async def move(self) -> bool:
+        """Do the next thing: drive a run, answer a wait, or skip to the next timer. False when there is none."""
+        core, scene = self._core, self._scene
+        due, wake_at = await core.read(_survey)
+        if due:
+            scene.lease = await core.transact(lambda work: self._driver.take(work, work.load(due)), due.job_key)
+            if scene.lease:
+                await self._driver.drive(scene.lease)
+            return True
+        for run, wait in self._open.items():
+            answers = scene.world_of(run)["answers"]
+            if self._answered[run] < len(answers):
+                self._answered[run] += 1
+                self._given[id(answers)] = max(self._given[id(answers)], self._answered[run])
+                return await self._answer(run, wait, answers[self._answered[run] - 1])
+        if self._open or wake_at is None:
+            return False
+        scene.skipped_ms += max(wake_at - scene.now(), 0)
+        return True
+
+    async def _answer(self, run: str, wait: e.Waited, answer: Json) -> bool:
+        if answer == "expire":
+            del self._open[run]
+            return True
+        answer = {answer: None} if isinstance(answer, str) else answer
+        kind = next(key for key in answer if key != "by")
+        said = {"data" if kind == "signal" else "why": answer[kind], "who": answer.get("by")}
+        given = e.Answered(answer=kind, wait=wait.id, **said)
+        try:
+            if (kind == "signal") == (wait.kind == "approval"):
+                raise InputError(f"it is {kind}, and the run waits for {wait.kind}")
+            await self._core.transact(lambda work: operations.answer(work, run, given), None)
+        except InputError as error:
+            self._scene.gaps.append(f"answer number {self._answered[run]} does not fit: {error}")
+            return False
+        return True
+
+    def outcome(self, work: Work) -> Played:
+        root = work.load(runs.get(work.tx, _ROOT))
+        writes = sorted(_writes(work, root).values(), key=lambda write: write.order)
+        listed = [
+            {"tool": write.tool, "args": write.args, "undone": not stands(write)}
+            for write in writes
+            if write.status != "failed"
+        ]
+        gaps = self._scene.gaps or self._unused(self._scene.world)
+        return Played(view(work, root), listed, gaps, self._reasons)
+
+    def _unused(self, world: dict[str, Json]) -> list[str]:
+        """An approval that is no longer asked for may change nothing else that a case can see."""
+        used = self._given[id(world["answers"])]
+        unused = [
+            f"the run never asked for answer number {number}"
+            for number, answer in enumerate(world["answers"][used:], used + 1)
+            if not (self._live and "signal" in answer)
+        ]
+        return unused[:1] + [gap for child in world["children"] for gap in self._unused(child)]
+
+
+def _survey(work: Work) -> tuple[RunRow | None, int | None]:
+    """A run that is due, and else the time at which one will be."""
+    root = runs.get(work.tx, _ROOT)
+    wakes = [at for at in (root.wake_at, runs.next_wake_below(work.tx, _ROOT)) if at is not None]
+    due = runs.due_below(work.tx, _ROOT, 1) + [root] * (root.wake_at is not None and root.wake_at <= work.tx.now)
+    return due[0] if due else None, min(wakes, default=None)
+
+
+def _writes(work: Work, journal: Journal) -> dict[str, e.Write]:
+    """With those of the children that the run still waits for."""
+    writes = dict(journal.run.writes)
+    for child in journal.run.children:
+        writes |= _writes(work, work.load(runs.get(work.tx, child)))
+    return writes

@@ -1,0 +1,127 @@
+"""A case from the journal of a real run."""
+
+import io
+
+from ruamel.yaml import YAML
+from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.representer import SafeRepresenter
+
+from statebound.errors import ConflictError
+from statebound.kernel import chain
+from statebound.kernel import entries as e
+from statebound.kernel.fold import ANSWERABLE
+from statebound.models.script import script_item
+from statebound.runtime.view import Run
+from statebound.values import Json
+
+_UNREPEATABLE = ("guardrail:deadline", "guardrail:memory", "crash_loop")
+
+
+def recorded(run: Run, journal: Json) -> dict[str, Json]:
+    """`journal` is the run's export. Raises `ConflictError` for a run that no case could repeat."""
+    if run.parent:
+        raise ConflictError(f"run {run.id} is a child. Record its root, {run.id.partition('-')[0]}")
+    if run.package is None:
+        raise ConflictError(f"run {run.id} is {run.status}, and only a run that has ended can be recorded")
+    if run.path[-1:] != [run.outcome]:
+        raise ConflictError(f"run {run.id} was ended from outside its machine ({run.reason}), so no case can repeat it")
+    reasons = [failure["reason"] for failure in run.package["failures"]]
+    if cause := next((reason for reason in reasons if reason in _UNREPEATABLE), None):
+        raise ConflictError(f"run {run.id} met {cause}, which a case cannot bring about")
+    made = [write for write in run.package["writes"] if write["status"] != "failed"]
+    writes = [_present(tool=write["tool"], args=write["args"], undone=write["undo"] == "done") for write in made]
+    expect = {"outcome": run.outcome, "reason": run.reason, "path": run.path, "writes": writes}
+    tools = {write["id"]: write["tool"] for write in run.package["writes"]}
+    return {"name": run.job, "input": run.input, **_World(journal, journal["definition"], tools).keys, "expect": expect}
+
+
+def as_yaml(cases: list[Json]) -> str:
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.Representer, yaml.width = _Representer, 2**31
+    yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    yaml.dump(cases, text)
+    return text.getvalue()
+
+
+class _Representer(SafeRepresenter):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> ScalarNode:
+        """A terminal is given an escape for what it would obey, and only double quotes read that back."""
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=None if text.isprintable() else '"')
+
+
+_Representer.add_representer(str, _Representer.represent_text)
+
+
+def _present(**keys: Json) -> dict[str, Json]:
+    return {key: value for key, value in keys.items() if value}
+
+
+class _World:
+    """What the outside said to one run. `written` gives the tool of each write."""
+
+    def __init__(self, journal: Json, definition: Json, written: dict[str, str]) -> None:
+        entries = list(map(chain.from_json, journal["entries"]))
+        self._written = written
+        self._replies: dict[str, list[Json]] = {}
+        self._tools: dict[str, list[Json]] = {}
+        self._undos: dict[str, list[Json]] = {}
+        self._answers: list[Json] = []
+        self._read(entries, definition["machines"][journal["entries"][0].get("path", "")]["meaning"]["start"])
+        children = [_World(child, definition, written).keys for child in journal["children"]]
+        self.keys = _present(
+            replies=self._replies, tools=self._tools, undos=self._undos, answers=self._answers, children=children
+        )
+
+    def _read(self, entries: list[e.Entry], state: str) -> None:
+        flight: e.Flight | None = None
+        wait: e.Waited | None = None
+        for entry in entries:
+            match entry:
+                case e.Transitioned():
+                    state = entry.to
+                case e.ToolCalled(again="crash"):
+                    # The case goes as if the worker had not died.
+                    self._tools[entry.tool].pop()
+                    flight = entry
+                case e.Flight():
+                    flight = entry
+                case e.Waited():
+                    wait = entry
+                case e.Accepted():
+                    self._answers.append(_answer(entries[entry.answer - 1]))
+                case e.Closed() if wait and wait.kind in ANSWERABLE:
+                    self._answers.append("expire")
+                case e.Replied() | e.ModelFailed() | e.Overdue() | e.Lost() if isinstance(flight, e.ModelCalled):
+                    self._replies.setdefault(state, []).append(_reply(entry))
+                case e.Returned() | e.Raised() | e.Overdue() | e.Lost() if isinstance(flight, e.ToolCalled):
+                    self._tools.setdefault(flight.tool, []).append(_outcome(entry))
+                case e.Returned() | e.Raised() | e.Overdue() if isinstance(flight, e.UndoCalled):
+                    self._undos.setdefault(self._written[flight.key], []).append(_outcome(entry))
+
+
+def _answer(entry: e.Entry) -> Json:
+    assert isinstance(entry, e.Answered)
+    if entry.answer == "signal":
+        return {"signal": entry.data}
+    return {entry.answer: entry.why or "", **_present(by=entry.who)} if entry.why or entry.who else entry.answer
+
+
+def _reply(entry: e.Entry) -> Json:
+    match entry:
+        case e.Replied():
+            return script_item(entry.reply)
+        case e.ModelFailed():
+            return {"fail": entry.kind, "text": entry.why}
+    return {"timeout": True} if isinstance(entry, e.Overdue) else {"fail": "lost"}
+
+
+def _outcome(entry: e.Entry) -> Json:
+    match entry:
+        case e.Returned():
+            return {"result": entry.result}
+        case e.Raised():
+            return {"error": entry.why, **_present(reason=entry.reason)} if entry.declined else {"crash": entry.why}
+    return {"timeout": True} if isinstance(entry, e.Overdue) else {"crash": "its worker stopped"}

@@ -1,0 +1,172 @@
+"""Stand-ins for models and tools, which answer from the case of the run that is being driven."""
+
+import asyncio
+import sys
+import time
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from statebound.errors import ToolError
+from statebound.kernel import entries as e
+from statebound.kernel.messages import Offer, Reply, Request
+from statebound.machine.spec import Machine, Model, Tool
+from statebound.models.connect import connect
+from statebound.models.presets import SCRIPT
+from statebound.models.protocol import Client, ModelFailure
+from statebound.models.script import Script
+from statebound.runtime.leases import Lease
+from statebound.tools.protocol import BoundTool, Toolbox, ToolContext
+from statebound.tools.toolbox import open_toolbox
+from statebound.values import Json
+
+
+@dataclass
+class Scene:
+    """One case as it is played. Runs are driven one at a time, and `lease` is that of the one in hand."""
+
+    world: dict[str, Json] = field(default_factory=dict)
+    lease: Lease | None = None
+    skipped_ms: int = 0
+    gaps: list[str] = field(default_factory=list)
+    """What a run asked for and the case does not say."""
+    _used: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def now(self) -> int:
+        return time.time_ns() // 1_000_000 + self.skipped_ms
+
+    def world_of(self, run: str) -> dict[str, Json]:
+        """A child's id is its parent's and a number. One that `children` does not list shares its parent's world."""
+        world = self.world
+        for number in map(int, run.split("-")[1:]):
+            world = world["children"][number - 1] if number <= len(world["children"]) else world | {"children": []}
+        return world
+
+    @property
+    def run(self) -> str:
+        assert self.lease is not None
+        return self.lease.row.id
+
+    def take(self, items: list[Json], what: str, *, repeat: bool = False) -> Json:
+        """The next item for the run in hand, or None."""
+        index = self._used[self.run, what]
+        self._used[self.run, what] += 1
+        if index < len(items):
+            return items[index]
+        return items[-1] if items and (repeat or items[-1].get("repeat")) else None
+
+    def lacks(self, what: str) -> str:
+        self.gaps.append(f"the case has no {what} number {self._used[self.run, what]}. Add one")
+        return self.gaps[-1]
+
+    async def pass_time(self, ms: float) -> None:
+        """No one waits for it. Past the limit of what is in flight, this never returns."""
+        assert self.lease is not None and self.lease.flight is not None
+        limit_ms = self.lease.flight.limit_ms
+        self.skipped_ms += round(min(ms, limit_ms))
+        if ms >= limit_ms:
+            self.lease.interrupt(e.Overdue())
+            await asyncio.Future()
+
+
+class Stage:
+    """What an `Outfitter` needs. With `live`, models are real, and so are the reads that a case gives no results."""
+
+    def __init__(self, *, live: bool) -> None:
+        self.live = live
+        self.scene = Scene()
+
+    def connect(self, model: Model, folder: Path) -> Client:
+        return connect(model, folder) if self.live else _ScriptedModel(self, model, folder)
+
+    async def open_toolbox(self, machine: Machine, *, beside_only: bool = False) -> Toolbox:
+        """Modules are imported for the sake of their signatures. Only a live model needs an MCP server's."""
+        bound = {name: tool for name, tool in machine.tools.items() if self.live or not tool.mcp}
+        writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+        try:
+            real = await open_toolbox(replace(machine, tools=bound), beside_only=beside_only)
+        finally:
+            sys.dont_write_bytecode = writes_bytecode
+        return _Toolbox(real, {name: _Tool(self, tool, real.tools.get(name)) for name, tool in machine.tools.items()})
+
+
+@dataclass(frozen=True)
+class _ScriptedModel:
+    stage: Stage
+    model: Model
+    folder: Path
+
+    async def complete(self, request: Request) -> Reply:
+        scene, what = self.stage.scene, "reply"
+        replies = scene.world_of(scene.run)["replies"]
+        if replies is None and self.model.provider == SCRIPT:
+            return await connect(self.model, self.folder).complete(request)
+        if not isinstance(replies, list):
+            replies, what = (replies or {}).get(request.state, []), f"reply in {request.state}"
+        if (item := scene.take(replies, what)) is None:
+            raise ModelFailure("stop", scene.lacks(what))
+        await scene.pass_time(float("inf") if item.get("timeout") else item.get("delay", 0) * 1000)
+        script = Script([item | {"delay": 0, "repeat": True}], max_output_tokens=self.model.max_output_tokens)
+        try:
+            return await script.complete(request)
+        except ModelFailure as failure:
+            raise ModelFailure(failure.kind, str(failure), retry_after=0) from None
+
+    async def close(self) -> None:
+        """It holds nothing open."""
+
+
+@dataclass(frozen=True)
+class _Tool:
+    stage: Stage
+    tool: Tool
+    real: BoundTool | None
+
+    @property
+    def offer(self) -> Offer:
+        return self.real.offer if self.real else Offer(self.tool.name, self.tool.description or "", {"type": "object"})
+
+    def vet(self, args: dict[str, Json], /) -> dict[str, Json]:
+        return self.real.vet(args) if self.real else args
+
+    async def call(self, args: dict[str, Json], context: ToolContext, /) -> Json:
+        if self.stage.live and self.real and not self.tool.writes and not self._outcomes("tools"):
+            return await self.real.call(args, context)
+        return await self._play("tools", f"result of {self.tool.name}", optional=self.tool.writes)
+
+    async def undo(self, args: dict[str, Json], context: ToolContext, /) -> None:
+        await self._play("undos", f"undo of {self.tool.name}", optional=True)
+
+    def _outcomes(self, key: str) -> list[Json]:
+        scene = self.stage.scene
+        return list(scene.world_of(scene.run)[key].get(self.tool.name, ()))
+
+    async def _play(self, key: str, what: str, *, optional: bool) -> Json:
+        scene, outcomes = self.stage.scene, self._outcomes(key)
+        if optional and not outcomes:
+            return None
+        outcome = scene.take(outcomes, what, repeat=self.stage.live)
+        if outcome is None:
+            raise ToolError(scene.lacks(what), reason="refused")
+        if "error" in outcome:
+            raise ToolError(outcome["error"], reason=outcome.get("reason"))
+        if "crash" in outcome:
+            raise RuntimeError(outcome["crash"])
+        if "timeout" in outcome:
+            await scene.pass_time(float("inf"))
+        return outcome["result"]
+
+
+@dataclass(frozen=True)
+class _Toolbox:
+    """The functions of transforms and checks are pure and part of the machine, so they stay real."""
+
+    real: Toolbox
+    tools: Mapping[str, BoundTool]
+
+    async def compute(self, target: str, input: Json, output: Json) -> Json:
+        return await self.real.compute(target, input, output)
+
+    async def close(self) -> None:
+        await self.real.close()
