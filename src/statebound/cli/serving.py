@@ -1,23 +1,25 @@
 """`statebound serve` and `statebound token`."""
 
-import ipaddress
 import os
 from collections.abc import Callable
-from typing import Annotated, Literal, TypeVar
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
 from statebound import limits
 from statebound.cli import hosting, inputs, options, output
-from statebound.cli.options import AsJson, Concurrency, Db, Files, MemoryMb, Models
-from statebound.errors import SetupError
+from statebound.cli.options import AsJson, Concurrency, Db, ExitCode, Files, MemoryMb, Models
+from statebound.errors import StateboundError, missing_extra
 from statebound.kernel.package import timestamp
 from statebound.runtime import telemetry
+from statebound.runtime.core import log
 from statebound.store import tokens
 from statebound.store.protocol import Transaction
 from statebound.store.tokens import Role, Token
 from statebound.values import Json
+
+if TYPE_CHECKING:
+    from statebound.server.serving import Ready
 
 T = TypeVar("T")
 
@@ -59,10 +61,7 @@ def serve(
         from statebound.server import serving
         from statebound.server.settings import Hook, Settings
     except ModuleNotFoundError as error:
-        install = 'pip install ".[server]"'
-        raise SetupError(
-            f"`serve` needs {error.name}, of the server extra. In Statebound's folder: {install}"
-        ) from None
+        raise missing_extra("server", "`serve`") from error
 
     settings = Settings(
         host=host,
@@ -77,24 +76,35 @@ def serve(
         alert_rate=alert_rate,
     )
     machines = inputs.machines(files, options.models(model))
+    announced = False
 
-    def announce(ready: serving.Ready) -> None:
-        link = ready.made_token and f"{ready.public_url}/#token={ready.made_token}"
-        ids = [machine.id for machine in machines]
-        if as_json:
-            output.document({"url": ready.url, "machines": ids, "token": ready.made_token, "sign_in": link})
-            return
-        output.say("Serving ", ", ".join(ids), " at ", (ready.url, "bold"))
-        if link:
-            output.say("Sign in: ", (link, "bold"))
-            output.say(
-                ("That token lasts until this server stops. `statebound token add` makes one that lasts.", "dim")
-            )
-        if not public_url and not ipaddress.ip_address(urlsplit(ready.url).hostname or "").is_loopback:
-            output.say(("This is plain HTTP. Put TLS in front of it, and give --public-url.", "yellow"))
+    def announce(ready: "Ready") -> None:
+        nonlocal announced
+        announced = True
+        _announce(ready, [machine.id for machine in machines], as_json)
 
     telemetry.log_to_stderr(log_format)
-    hosting.until_stopped(db, lambda runtime: serving.serve(runtime, machines, settings, announce))
+    try:
+        hosting.until_stopped(db, lambda runtime: serving.serve(runtime, machines, settings, announce))
+    except StateboundError as error:
+        if not announced:
+            raise
+        # The one document of --json has been printed already.
+        log.error("the server stopped: %s", error)
+        raise typer.Exit(ExitCode.REFUSED) from None
+
+
+def _announce(ready: "Ready", ids: list[str], as_json: bool) -> None:
+    link = ready.made_token and f"{ready.public_url}/#token={ready.made_token}"
+    if as_json:
+        output.document({"url": ready.url, "machines": ids, "token": ready.made_token, "sign_in": link})
+        return
+    output.say("Serving ", ", ".join(ids), " at ", (ready.url, "bold"))
+    if link:
+        output.say("Sign in: ", (link, "bold"))
+        output.say(("That token ends when this server stops. `statebound token add` makes one that lasts.", "dim"))
+    if not ready.on_loopback and not ready.public_url.startswith("https:"):
+        output.say(("Other hosts can reach this over plain HTTP. Put TLS in front, and give --public-url.", "yellow"))
 
 
 def _secret(variable: str) -> str | None:

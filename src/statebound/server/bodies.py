@@ -1,10 +1,13 @@
 """What requests hold. Sizes, and the fit of an input to its schema, are for `Runtime` to judge."""
 
+from typing import Annotated
+
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
+from statebound import limits
 from statebound.values import Json
 
-Usd = str | StrictInt | StrictFloat
+Usd = Annotated[str, Field(max_length=limits.NAME_CHARACTERS)] | StrictInt | StrictFloat
 
 
 class _Body(BaseModel):

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import ipaddress
 import socket
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -35,6 +36,7 @@ class Ready:
     public_url: str
     made_token: str | None
     app: FastAPI
+    on_loopback: bool
 
 
 class _Http(uvicorn.Server):
@@ -72,8 +74,7 @@ async def serve(
             raise InputError(f"two different machines are named {machine.name}. A server serves one of each name")
         await core.outfitter.equip(machine)
     with _listen(settings.host, settings.port) as listener:
-        host, port = listener.getsockname()[:2]
-        url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        url = _url(*listener.getsockname()[:2])
         public_url = (settings.public_url or url).rstrip("/")
         made_token = None if settings.token or await _has_operator(core) else tokens.new_secret()
         service = Service(
@@ -87,7 +88,7 @@ async def serve(
         )
         app = create_app(service)
         await sending.enrol(service)
-        on_ready(Ready(url, public_url, made_token, app))
+        on_ready(Ready(url, public_url, made_token, app, ipaddress.ip_address(listener.getsockname()[0]).is_loopback))
         parts = [
             asyncio.create_task(_Http(app, core).serve([listener])),
             asyncio.create_task(
@@ -109,6 +110,12 @@ async def serve(
 
 async def _has_operator(core: Core) -> bool:
     return any(token.role == Role.OPERATOR for token in await core.read(lambda work: tokens.live(work.tx)))
+
+
+def _url(host: str, port: int) -> str:
+    """A browser cannot open the address that stands for all interfaces."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _listen(host: str, port: int) -> socket.socket:

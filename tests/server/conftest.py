@@ -1,0 +1,20 @@
+import pytest
+
+from tests.server.desk import desk
+from tests.support.server import served
+
+
+@pytest.fixture
+def payments():
+    return []
+
+
+@pytest.fixture
+def machine(payments):
+    return desk(payments)
+
+
+@pytest.fixture
+def server(db, machine):
+    with served(db, machine) as running:
+        yield running

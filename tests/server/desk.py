@@ -1,0 +1,88 @@
+"""A machine whose input picks what it does, so that a test can reach each kind of wait and end."""
+
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import statebound
+
+WAYS = {"pay": "pay", "call": "first", "ask": "ask", "doubt": "post", "fail": "escalate"}
+
+DESK = {
+    "name": "desk",
+    "input": {"type": "object", "required": ["way"], "properties": {"way": {"enum": ["done", *WAYS]}}},
+    "tools": {"pay": {"effect": "irreversible"}, "post": {"effect": "write"}},
+    "start": "sort",
+    "states": {
+        "sort": {"kind": "gate"},
+        "pay": {"kind": "tool", "tool": "pay", "writes": True, "args": {"memo": "has(input.memo) ? input.memo : ''"}},
+        "post": {"kind": "tool", "tool": "post", "writes": True},
+        "ask": {"kind": "approval", "prompt": "May I?", "timeout": "1h"},
+        "again": {"kind": "approval", "prompt": "Are you sure?", "timeout": "1h"},
+        "first": {"kind": "callback", "timeout": "1h", "output": {"type": "object", "required": ["code"]}},
+        "second": {"kind": "callback", "timeout": "1h"},
+    },
+    "transitions": [
+        *(
+            {"from": "sort", "event": "ok", "guard": f"input.way == '{way}'", "to": state}
+            | ({"reason": "handed_over"} if way == "fail" else {})
+            for way, state in WAYS.items()
+        ),
+        {"from": "sort", "event": "ok", "to": "done"},
+        {"from": "pay", "event": "tool_ok", "to": "done"},
+        {"from": "post", "event": "tool_ok", "to": "done"},
+        {"from": "ask", "event": "human_approve", "to": "again"},
+        {"from": "again", "event": "human_approve", "to": "done"},
+        {"from": "first", "event": "ok", "to": "second"},
+        {"from": "second", "event": "ok", "to": "done"},
+        {"from": "*", "event": "fault", "to": "escalate"},
+    ],
+}
+
+
+def desk(payments):
+    def pay(memo: str) -> str:
+        payments.append(memo)
+        return "paid"
+
+    def post() -> str:
+        raise ConnectionResetError
+
+    return statebound.load(DESK, tools={"pay": pay, "post": post})
+
+
+def one_state(name, state, event="ok"):
+    rows = [{"from": "only", "event": event, "to": "done"}, {"from": "*", "event": "fault", "to": "escalate"}]
+    return {"name": name, "start": "only", "states": {"only": state}, "transitions": rows}
+
+
+def begin(server, way, **more):
+    return server.start("desk", {"way": way, **more})
+
+
+def act(client, run, verb, **body):
+    return client.post(f"/api/runs/{run['id']}/{verb}", json=body)
+
+
+def entries(server, run, type=None):
+    found = server.http.get(f"/api/runs/{run['id']}/journal").json()["entries"]
+    return [entry for entry in found if type in (None, entry["type"])]
+
+
+def at_once(times, request):
+    barrier = Barrier(times)
+
+    def when_all_are_ready(index):
+        barrier.wait()
+        return request(index)
+
+    with ThreadPoolExecutor(times) as pool:
+        return list(pool.map(when_all_are_ready, range(times)))
+
+
+def problem(response, status):
+    """The detail of an error, which must be a whole problem document."""
+    assert (response.status_code, response.headers["Content-Type"]) == (status, "application/problem+json"), (
+        response.text
+    )
+    assert response.json()["status"] == status and response.json()["title"]
+    return response.json()["detail"]

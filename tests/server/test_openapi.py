@@ -1,0 +1,55 @@
+import re
+
+import jsonschema_rs
+
+from tests.server.desk import act, begin
+
+
+def test_every_route_gives_what_openapi_says_and_nothing_more(server):
+    responses = []
+    server.http.event_hooks["response"].append(responses.append)
+    document = server.client().get("/openapi.json").json()
+    paying, asking, calling = (server.waiting(begin(server, way)) for way in ("pay", "ask", "call"))
+    doubted = server.ended(begin(server, "doubt"))
+    server.http.post("/api/halt")
+    server.http.post("/api/credits", json={"add": 1})
+    server.http.post("/api/session")
+    for path in ("session", "machines", "machines/desk", "runs", "approvals", "stats", "credits", "halt", "runs/none"):
+        server.http.get(f"/api/{path}")
+    for path in ("/healthz", f"/api/runs/{doubted['id']}/journal", f"/api/runs/{doubted['id']}/audit"):
+        server.http.get(path)
+    act(server.http, paying, "approve", wait=paying["waiting"]["id"])
+    act(server.http, asking, "reject", wait=asking["waiting"]["id"])
+    server.http.post(calling["waiting"]["callback_url"], json={"code": 1})
+    act(server.http, calling, "signal", wait=calling["waiting"]["id"], data={"code": 1})
+    for verb in ("pause", "resume", "cancel", "pause", "retry"):
+        act(server.http, calling, verb)
+    act(server.http, doubted, "repair", write=doubted["package"]["repair"][0]["id"], landed=False)
+
+    for schema in document["components"]["schemas"].values():
+        schema.setdefault("additionalProperties", False)
+    unseen = {
+        (method, path)
+        for path, operations in document["paths"].items()
+        for method, operation in operations.items()
+        if any("application/json" in each.get("content", ()) for each in operation["responses"].values())
+    }
+    for response in responses:
+        method = response.request.method.lower()
+        [path] = [
+            path for path in document["paths"] if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", path), response.url.path)
+        ]
+        promised = document["paths"][path][method]["responses"]
+        content = promised[str(response.status_code) if response.is_success else "default"]["content"]
+        schema = content[response.headers["Content-Type"]]["schema"]
+        assert "$ref" in schema, path
+        jsonschema_rs.validate(schema | {"components": document["components"]}, response.json())
+        if response.is_success:
+            unseen.discard((method, path))
+    assert unseen == set()
+
+
+def test_openapi_says_which_routes_need_a_token(server):
+    paths = server.client().get("/openapi.json").json()["paths"]
+    open_to_all = {path for path, operations in paths.items() for each in operations.values() if not each["security"]}
+    assert open_to_all == {"/healthz", "/api/callbacks/{wait}/{signature}"}
