@@ -53,6 +53,11 @@ class SetupError(StateboundError):
     """Something that a run needs is missing here: a key, an extra, a server."""
 
 
+def missing_extra(extra: str, needed_by: str) -> SetupError:
+    # Statebound is installed wherever this is read, so pip takes the name to mean that very copy.
+    return SetupError(f'{needed_by} needs the {extra} extra. Install it with: pip install "statebound[{extra}]"')
+
+
 class NotFoundError(StateboundError):
     """There is no such run, wait or write."""
 

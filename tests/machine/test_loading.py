@@ -238,3 +238,11 @@ def test_the_reference_names_every_key():
 
     page = REFERENCE.read_text(encoding="utf-8")
     assert {name for name in names(keys.machine_schema()) if f"`{name}`" not in page} == set()
+
+
+def test_supplied_children_cannot_give_one_path_two_meanings(file, monkeypatch):
+    monkeypatch.chdir(file.parent)
+    whole = loading.load(file)
+    text = json.dumps(parent_of("whole.yaml", "parts/child.yaml"))
+    [problem] = loading.inspect_text(text, children={"whole.yaml": whole, "parts/child.yaml": whole}).problems
+    assert "two different machines" in problem.message

@@ -75,4 +75,4 @@ async def test_a_missing_extra_names_the_command_that_installs_it(closed_port, m
     for name in [name for name in sys.modules if name.startswith("statebound.store.postgres.")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    assert 'pip install ".[postgres]"' in await refusal(f"postgresql://me:s3cret@127.0.0.1:{closed_port}", SetupError)
+    assert '"statebound[postgres]"' in await refusal(f"postgresql://me:s3cret@127.0.0.1:{closed_port}", SetupError)

@@ -141,7 +141,7 @@ async def test_starting_is_bounded(toolbox, monkeypatch):
 
 async def test_the_missing_extra_is_named(toolbox, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(SetupError, match=r"pip install 'statebound\[mcp\]'"):
+    with pytest.raises(SetupError, match=r'pip install "statebound\[mcp\]"'):
         await toolbox(tools_of({"command": SHOP}, about="read"))
 
 

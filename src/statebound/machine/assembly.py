@@ -37,6 +37,7 @@ class Assembly:
     """What came of each file, children before their parents."""
     _root: Path = field(default_factory=Path, init=False)
     _read: dict[Path, Machine | None] = field(default_factory=dict, init=False)
+    _placed: dict[str, str] = field(default_factory=dict, init=False)
     _open: list[Path] = field(default_factory=list, init=False)
     _aliases: dict[str, None] = field(default_factory=dict, init=False)
     _tools: dict[str, None] = field(default_factory=dict, init=False)
@@ -146,12 +147,20 @@ class Assembly:
         state["children"] = [{**child, "machine": machine.id} for child, machine in found]
         return [machine for _, machine in found]
 
-    def _child(self, written: str, at: Place, beside: Path, findings: Findings) -> Machine | None:
-        if self.supplied is not None:
-            if written in self.supplied:
-                return moved(self.supplied[written], posixpath.normpath(written))
+    def _supplied_child(self, found: Machine | None, written: str, at: Place, findings: Findings) -> Machine | None:
+        if found is None:
             findings.add("unknown-name", at, f"the child {quoted(written)} is not among the machines served here.")
             return None
+        child = moved(found, posixpath.normpath(written))
+        for path, member in child.tree.items():
+            if self._placed.setdefault(path, member.id) != member.id:
+                findings.add("schema", at, f"{quoted(path)} would be two different machines. Rename one of them.")
+                return None
+        return child
+
+    def _child(self, written: str, at: Place, beside: Path, findings: Findings) -> Machine | None:
+        if self.supplied is not None:
+            return self._supplied_child(self.supplied.get(written), written, at, findings)
         file = beside / written
         if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises for a name that is too long
             findings.add("unknown-name", at, f"there is no file {quoted(written)}. The path is relative to this file.")

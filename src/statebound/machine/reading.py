@@ -50,14 +50,14 @@ def read_document(path: Path) -> Json:
         raise _refusal(str(path), None, str(error)) from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most: int = limits.FILE_BYTES) -> str:
     try:
         with path.open("rb") as stream:
-            data = stream.read(limits.FILE_BYTES + 1)
+            data = stream.read(most + 1)
     except (OSError, ValueError) as error:
         raise _refusal(str(path), None, f"the file cannot be read: {getattr(error, 'strerror', error)}") from None
-    if len(data) > limits.FILE_BYTES:
-        raise _refusal(str(path), 1, f"the file is {_TOO_LARGE}")
+    if len(data) > most:
+        raise _refusal(str(path), 1, f"the file is larger than the limit of {most // limits.MIB} MiB")
     try:
         # JSON's rule for telling UTF-8, UTF-16 and UTF-32 apart is YAML's too.
         return data.decode(json.detect_encoding(data))

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from statebound.kernel.entries import Entry, Held
 from statebound.kernel.step import Moment
+from statebound.runtime import telemetry
 from statebound.runtime.equipment import Outfitter
 from statebound.runtime.journal import Journal, Work
 from statebound.runtime.leases import Leases
@@ -33,7 +34,7 @@ class Core:
         self.library = Library()
         self.worker = self.new_id()
         self.leases = Leases(store, self.worker, lease_ms)
-        self.observers: list[Observer] = [self.leases.observe]
+        self.observers: list[Observer] = [self.leases.observe, *telemetry.observers()]
         self.stopping = False
         self.shedding = False
         """Set at the hard memory limit, and cleared by the one run that it then stops."""

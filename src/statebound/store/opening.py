@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from statebound.errors import SetupError, StoreError
+from statebound.errors import StoreError, missing_extra
 from statebound.store.addresses import address, is_postgres
 from statebound.store.protocol import Store
 from statebound.store.sqlite import SqliteStore
@@ -27,6 +27,4 @@ async def _open_postgres(url: str, lease_ms: int) -> Store:
 
         return await PostgresStore.open(url, lease_ms)
     except ImportError as error:
-        raise SetupError(
-            f'PostgreSQL needs the postgres extra ({error}). In Statebound\'s folder, run: pip install ".[postgres]"'
-        ) from None
+        raise missing_extra("postgres", "PostgreSQL") from error

@@ -40,6 +40,9 @@ _TRIGGERS = (
     "CREATE TRIGGER notes_no_replace BEFORE INSERT ON notes "
     "WHEN EXISTS (SELECT 1 FROM notes WHERE number = NEW.number) "
     "BEGIN SELECT RAISE(ABORT, 'notes never change'); END",
+    "CREATE TRIGGER definitions_no_replace BEFORE INSERT ON definitions "
+    "WHEN EXISTS (SELECT 1 FROM definitions WHERE hash = NEW.hash) "
+    "BEGIN SELECT RAISE(ABORT, 'definitions never change'); END",
     "CREATE TRIGGER entries_append BEFORE INSERT ON entries "
     "WHEN NOT EXISTS (SELECT 1 FROM runs WHERE number = NEW.run AND ended_at IS NULL AND seq < NEW.seq) "
     "BEGIN SELECT RAISE(ABORT, 'entries are only added, and only to a live run'); END",

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from statebound.errors import MachineError, Problem, SetupError
+from statebound.errors import MachineError, Problem, SetupError, missing_extra
 from statebound.kernel.messages import Offer
 from statebound.machine.spec import Evaluate, Machine, McpTool, State, Tool, ToolState, Transform
 from statebound.tools.functions import Computation, FunctionTool
@@ -139,7 +139,7 @@ class _Toolbox:
 
     def _server(self, tool: McpTool) -> McpServer:
         if importlib.util.find_spec("mcp") is None:
-            raise SetupError("MCP tools need an extra. Install it with: pip install 'statebound[mcp]'")
+            raise missing_extra("mcp", "an MCP tool")
         from statebound.tools.mcp_server import McpServer
 
         address = replace(tool, name="")
