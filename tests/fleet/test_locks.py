@@ -6,12 +6,13 @@ import subprocess
 import sys
 import threading
 import time
+from functools import partial
 
 import psycopg
 import pytest
 
 from statebound import StoreError
-from statebound.store import runs
+from statebound.store import ledger, runs
 from statebound.store.opening import open_store
 from statebound.store.postgres import session
 from tests.runtime.making import until
@@ -133,3 +134,40 @@ async def test_a_store_leaves_no_connection_and_no_receipt(db, plain_sql):
     ours = "SELECT 1 FROM pg_stat_activity WHERE application_name = 'statebound' AND datname = current_database()"
     await until(lambda: not plain_sql(ours))
     assert plain_sql("SELECT * FROM receipts") == []
+
+
+async def test_of_two_jobs_that_settle_one_write_at_once_the_first_to_know_stands(store, other, plain_sql):
+    """Both have sent the same `once_per: workspace` write. If the failure won, the write could be made again."""
+    plain_sql(
+        "INSERT INTO writes (key, scope, tool, intent, attempt, job, run, path, position, target, idempotent, args, "
+        "amounts, status) VALUES ('k', '', 'pay', '{}', 1, 'm/a', 'a', '', 0, 'pay', 1, '{}', '{}', 'started')"
+    )
+    landed, other_waits = threading.Event(), threading.Event()
+
+    def land(tx):
+        ledger.settle(tx, "k", "landed")
+        tx.query("SELECT 1")
+        landed.set()
+        other_waits.wait(60)
+
+    landing = asyncio.create_task(store.transact(land, "m/a"))
+    await until(landed.is_set)
+    failing = asyncio.create_task(other.transact(lambda tx: ledger.settle(tx, "k", "failed"), "m/b"))
+    await until(lambda: plain_sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+    other_waits.set()
+    await asyncio.gather(landing, failing)
+    assert plain_sql("SELECT status FROM writes") == [("landed",)]
+
+
+async def test_the_workspace_is_not_kept_locked_for_all_the_work_that_waits(store):
+    def work(text, tx):
+        if text == "first":
+            tx.lock_workspace()
+        note(text)(tx)
+        time.sleep(0.05)
+        return tx
+
+    texts = ["first", *map(str, range(10))]
+    first, *others = await asyncio.gather(*(store.transact(partial(work, text), "m/j") for text in texts))
+    assert first is not others[-2] is others[-1]
+    assert await notes(store) == texts

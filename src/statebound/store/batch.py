@@ -1,7 +1,7 @@
 """Work that shares one commit."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -30,7 +30,7 @@ class Piece:
             self.future.set_result(self.result)
 
 
-def run_all(tx: Counting, pieces: list[Piece], database_errors: type[Exception]) -> Piece | None:
+def run_all(tx: Counting, pieces: Iterable[Piece], database_errors: type[Exception]) -> Piece | None:
     """Run each piece. Returns one that failed half-way: the caller must roll back and run the others again.
 
     A refusal comes before any change, so it costs the others nothing, and no piece needs a savepoint.

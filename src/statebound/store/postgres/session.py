@@ -1,10 +1,11 @@
 """One connection, used by one thread, and what it takes to get work through it exactly once."""
 
+import math
 import random
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -45,6 +46,7 @@ class Session:
         self._id = uuid.uuid4().hex
         self._receipt = 0
         self._unanswered = False
+        self._commit_seconds = 0.0
 
     def install(self) -> None:
         """It is tried once, so that a wrong address is reported at once."""
@@ -68,24 +70,27 @@ class Session:
             piece.error = error
             self._roll_back()
 
-    def commit(self, pieces: list[Piece]) -> None:
-        remaining, self._unanswered = list(pieces), False
+    def commit(self, pieces: list[Piece]) -> list[Piece]:
+        """Commit the first of the pieces, or give them their errors. Returns the rest, which have not been run."""
+        sharing, self._unanswered = list(pieces), False
+        left: list[Piece] = []
         try:
-            self._persist(lambda idle_ms: self._attempt(remaining, idle_ms))
+            self._persist(lambda idle_ms: self._attempt(sharing, left, idle_ms))
         except psycopg.Error as error:
-            if self._failing_since is None and len(remaining) > 1 and not self._is_about_all(error):
+            if self._failing_since is None and len(sharing) > 1 and not self._is_about_all(error):
                 # One piece was refused, and its statement went out together with the others'.
-                for piece in remaining:
+                for piece in sharing:
                     self.commit([piece])
-                return
+                return left
             doubt = ". The change may or may not have been made" if self._unanswered else ""
-            for piece in remaining:
+            for piece in sharing:
                 piece.error = StoreError(f"{self._server.explain(error)}{doubt}")
+        return left
 
     def _is_about_all(self, error: psycopg.Error) -> bool:
         return self._unanswered or isinstance(error, psycopg.errors.LockNotAvailable)
 
-    def _attempt(self, pieces: list[Piece], idle_ms: int) -> None:
+    def _attempt(self, pieces: list[Piece], left: list[Piece], idle_ms: int) -> None:
         while pieces:
             tx, alone = self._transaction(), pieces[0].job is None
             if alone:
@@ -95,26 +100,40 @@ class Session:
             # The locks are ours, so the transaction whose answer was lost is over, one way or the other. Its id would
             # not tell which: after a crash, the server gives out again the ids that never reached its log.
             if self._unanswered and tx.query(_SIGNED, (self._id, self._receipt)):
-                return tx.commit()
+                tx.commit()
+                return
             self._unanswered = False
-            if spoiled := run_all(tx, pieces, psycopg.Error):
+            if spoiled := run_all(tx, self._in_time(tx, pieces, left), psycopg.Error):
                 self._roll_back()
                 pieces.remove(spoiled)
                 continue
             if alone:
                 tx.execute(_STOP_THE_CLOCK, (tx.now, tx.now))
-            return self._commit(tx)
-        return None
+            self._commit(tx)
+            return
+
+    def _in_time(self, tx: PostgresTransaction, pieces: list[Piece], left: list[Piece]) -> Iterator[Piece]:
+        """The whole fleet takes turns with the workspace, so it is kept only for about as long as a commit takes."""
+        until = math.inf
+        for count, piece in enumerate(pieces):
+            if time.monotonic() > until:
+                left[:0], pieces[count:] = pieces[count:], []
+                return
+            yield piece
+            if tx.has_workspace:
+                until = min(until, time.monotonic() + self._commit_seconds)
 
     def _commit(self, tx: PostgresTransaction) -> None:
         if tx.changes:
             self._receipt += 1
             tx.execute(_SIGN, (self._id, self._receipt, tx.now))
+        started = time.monotonic()
         try:
             tx.commit()
         except psycopg.Error:
             self._unanswered = bool(tx.changes) and self._is_cut_off()
             raise
+        self._commit_seconds = time.monotonic() - started
 
     def _persist(self, attempt: Callable[[int], None]) -> None:
         """Once the database has been away for too long, each call is tried only once, until one gets through."""

@@ -93,8 +93,9 @@ class PostgresStore:
                     return self._turn_away(list(waiting))
                 waiting += arrived
             if pieces := _next_commit(waiting):
-                session.commit(pieces)
-                self._answer(pieces)
+                left = session.commit(pieces)
+                waiting.extendleft(reversed(left))
+                self._answer(pieces[: len(pieces) - len(left)])
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
         piece = self._piece(work, None)

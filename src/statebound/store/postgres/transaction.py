@@ -51,7 +51,7 @@ class PostgresTransaction:
         self._progress: dict[int, bytes] = {}
         self._held_bytes = 0
         self._scheduled: set[int] = set()
-        self._has_workspace = False
+        self.has_workspace = False
         self.now = 0
         self.memo: dict[str, Any] = {}
         self.changes = 0
@@ -107,8 +107,8 @@ class PostgresTransaction:
             self.execute(sql, params)
 
     def lock_workspace(self) -> None:
-        if not self._has_workspace:
-            self._has_workspace = True
+        if not self.has_workspace:
+            self.has_workspace = True
             # Ahead of the changes held, so that their rows are not kept locked while this waits.
             self._held.insert(0, self._render("SELECT pg_advisory_xact_lock(?, ?)", (_SHARED_LOCKS, _WORKSPACE)))
 
