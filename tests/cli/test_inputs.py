@@ -28,13 +28,15 @@ def test_an_input_may_be_yaml_if_its_name_says_so(desk):
         (b"", "empty"),
         (b'{"a": 1,\n "b": None}', "line 2, column 7"),
         (b'{"a": 1, "a": 2}', "the key 'a' is repeated"),
+        (b'{"a": 1,\n}', "no comma after the last item"),
+        (b"// Exported.\n{}", "no comments"),
         (b'{"a": NaN}', "NaN is not a number"),
         (b'{"a":\n"\xe9"}', "UTF-8"),
         (b"[" * 100_000, "nested deeper"),
         (b'{"a": ' + b"9" * 5000 + b"}", "digits"),
         (b" " * (limits.FILE_BYTES + 1), "larger than the limit"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_input_is_refused_with_its_cause(desk, content, cause):
     (desk.folder / "in.json").write_bytes(content)

@@ -92,6 +92,14 @@ def test_a_closed_pipe_is_quiet_and_keeps_the_exit_code(desk, flags):
     assert (result.code, result.err) == (3, "")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_output_that_cannot_be_written_is_an_error(desk, flags):
+    with Path("/dev/full").open("w") as full:
+        result = finish(start("check", desk.echo(), *flags, stdout=full))
+    assert (result.code, result.err) == (2, "error: [Errno 28] No space left on device\n")
+
+
 def test_a_terminal_that_lacks_a_character_still_gets_the_rest(desk):
     result = statebound("run", desk.echo(), "--input", '{"名": "é"}', env={"PYTHONIOENCODING": "ascii"})
     assert result.code == 0

@@ -30,6 +30,7 @@ class Terminal:
 
     def expect(self, words):
         wait_until(lambda: self.process.poll() is not None or words in self.text[self._seen :])
+        assert words in self.text[self._seen :], self.text
         self._seen = self.text.index(words, self._seen) + len(words)
 
     def type(self, keys):
@@ -85,6 +86,15 @@ def test_a_rejection_keeps_its_reason_when_a_run_is_resumed(desk, terminal):
     screen.type("n, trop tôt\n")
     assert screen.exit_code() == 1
     assert "Rejected by Ana: trop tôt" in screen.text
+
+
+def test_what_was_typed_ahead_approves_nothing(desk, terminal):
+    screen = terminal("run", desk.machine(*({"kind": "approval", "timeout": "1h", "prompt": p} for p in "AB")))
+    screen.expect("Approve?")
+    screen.type("y\ny\n")
+    screen.expect("approval needed  B")
+    screen.type("n\n")
+    assert screen.exit_code() == 1
 
 
 def test_the_chat_example_is_a_conversation(terminal):

@@ -6,6 +6,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from importlib import import_module
 from typing import Annotated, NoReturn
@@ -38,7 +39,7 @@ def main() -> NoReturn:
     # What imports build lives as long as the process, and sweeping it, now and at exit, is a quarter of a `check`.
     gc.set_threshold(50_000)
     arguments = sys.argv[1:]
-    if _wants_json(arguments):
+    if _wants_json(arguments) and sys.stdout and sys.stderr:
         output.reserve_stdout()
     code = invoke(arguments)
     # Python waits at exit for the threads of any executor, and a tool that was left behind may be hung in one.
@@ -60,7 +61,8 @@ def invoke(arguments: Sequence[str]) -> int:
     except (Exception, KeyboardInterrupt) as error:
         code, failure = _report(error)
         if _wants_json(arguments):
-            output.document({"ok": False, **failure})
+            with suppress(OSError):
+                output.document({"ok": False, **failure})
         return code
     return ExitCode.DONE
 

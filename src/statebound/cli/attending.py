@@ -32,6 +32,8 @@ class Attendant:
         wait = next((wait for wait in run.waits if wait["id"] not in self._asked), None)
         if wait is None or self._runtime._core.stopping:
             return False
+        if self._asked and wait["kind"] == "approval":
+            await self._drop_typed_ahead()
         output.say()
         if not self._asked:
             output.say(("  The run needs you. Ctrl-D leaves it waiting, to be answered later.", "dim"))
@@ -75,19 +77,30 @@ class Attendant:
     async def _line(self, wait: dict[str, Json], prompt: str) -> str:
         """Raises `ConflictError` if the wait is over before the person has answered."""
         output.console().print(output.text((prompt, "bold")), end="", soft_wrap=True)
-        # A read cannot be cancelled, so one that outlived its question serves the next. It bypasses `sys.stdin`,
-        # whose lock Python needs in order to exit.
-        self._typing = self._typing or in_thread(lambda: os.read(sys.stdin.fileno(), _LINE_BYTES))
-        while not (await asyncio.wait([self._typing], timeout=_LOOK_SECONDS))[0]:
+        while (typed := await self._read()) is None:
             if self._runtime._core.stopping:
                 raise _Left
             if not await self._is_open(wait):
                 raise ConflictError("\n  The wait has expired, or was closed from elsewhere.")
-        typed, self._typing = self._typing.result(), None
         if not typed:
             output.say()
             raise _Left
         return typed.decode(sys.stdin.encoding, "replace").strip()
+
+    async def _drop_typed_ahead(self) -> None:
+        """A "yes" that was meant for an earlier question must not approve what has not been shown."""
+        while await self._read():
+            pass
+
+    async def _read(self) -> bytes | None:
+        """A line, or None if there is none yet."""
+        # A read cannot be cancelled, so one that outlived its question serves the next. It bypasses `sys.stdin`,
+        # whose lock Python needs in order to exit.
+        self._typing = self._typing or in_thread(lambda: os.read(sys.stdin.fileno(), _LINE_BYTES))
+        if not (await asyncio.wait([self._typing], timeout=_LOOK_SECONDS))[0]:
+            return None
+        typed, self._typing = self._typing.result(), None
+        return typed
 
     async def _is_open(self, wait: dict[str, Json]) -> bool:
         waits = (await self._runtime.show(wait["run"])).waits

@@ -15,7 +15,7 @@ from statebound.runtime.core import log
 
 T = TypeVar("T")
 
-_STOPPING = "Finishing the turn, then handing back. Press Ctrl-C again to leave at once."
+_STOPPING = "Finishing the turn. A second Ctrl-C exits at once."
 _LEFT = "left at once. Any run in hand can be carried on when its lease lapses"
 
 

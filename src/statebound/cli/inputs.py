@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from statebound import limits
-from statebound.errors import InputError, MachineError
+from statebound.errors import InputError
 from statebound.loading import inspect, load
 from statebound.machine.leaves import DURATION
-from statebound.machine.reading import read_document
+from statebound.machine.reading import read_document, read_text
 from statebound.machine.spec import Machine
 from statebound.machine.wording import quoted
 from statebound.values import Json
@@ -40,7 +40,7 @@ def value(given: str | None, option: str) -> Json:
         return None
     if given.startswith("@"):
         path = Path(given[1:]).expanduser()
-        return _yaml(path) if path.suffix.lower() in (".yaml", ".yml") else json_file(path, limits.FILE_BYTES)
+        return read_document(path) if path.suffix.lower() in (".yaml", ".yml") else json_file(path, limits.FILE_BYTES)
     try:
         return parse(given, option)
     except InputError as error:
@@ -49,19 +49,19 @@ def value(given: str | None, option: str) -> Json:
 
 
 def json_file(path: Path, most: int) -> Json:
-    return parse(_text(path, most), str(path))
+    return parse(read_text(path, most), str(path))
 
 
 def batch(path: Path) -> dict[int, Json]:
     """Each item of a JSON Lines file, by its line number."""
     items: dict[int, Json] = {}
-    for number, line in _lines(_text(path, limits.BATCH_BYTES)):
+    for number, line in _lines(read_text(path, limits.BATCH_BYTES)):
         if len(items) == limits.BATCH_RUNS:
             raise InputError(f"{path}, line {number}: a batch holds at most {limits.BATCH_RUNS:,} runs")
         try:
             items[number] = parse(line, f"{path}, line {number}")
         except InputError as error:
-            raise InputError(f'{error}. Each line must be one whole {{"job": …, "input": …}}') from None
+            raise InputError(f'{error}. A batch is not an array: each line is one {{"job": …, "input": …}}') from None
     return items
 
 
@@ -83,6 +83,8 @@ def parse(text: str, what: str) -> Json:
         line = f"line {error.lineno}, " if "\n" in text.strip() else ""
         found = quoted(text[error.pos : error.pos + 20]) if text[error.pos :].strip() else "the end"
         cause = f"{error.msg.removesuffix(' at')} at {line}column {error.colno} ({found})"
+        if text[error.pos :].startswith(("//", "/*", "#")) or text[: error.pos + 1].rstrip("]} \t\r\n").endswith(","):
+            cause += ". JSON has no comments, and no comma after the last item"
     except RecursionError:
         cause = f"it is nested deeper than the limit of {limits.NESTING} levels"
     except ValueError as error:
@@ -103,27 +105,6 @@ def _no_constant(name: str) -> NoReturn:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_no_constant)
-
-
-def _yaml(path: Path) -> Json:
-    try:
-        return read_document(path)
-    except MachineError as error:
-        raise InputError(str(error)) from None
-
-
-def _text(path: Path, most: int) -> str:
-    try:
-        with path.open("rb") as stream:
-            data = stream.read(most + 1)
-        if len(data) > most:
-            raise InputError(f"{path} is larger than the limit of {most // limits.MIB} MiB")
-        return data.decode(json.detect_encoding(data))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: this is not {error.encoding.upper()}. Save it as UTF-8") from None
 
 
 def duration(given: str, option: str) -> timedelta:

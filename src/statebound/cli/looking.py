@@ -12,7 +12,7 @@ from statebound.cli import inputs, output
 from statebound.cli.hosting import with_runtime
 from statebound.cli.options import AsJson, Db, ExitCode, RunId
 from statebound.cli.output import Part, text
-from statebound.cli.phrases import brief, counted, local_time, usd
+from statebound.cli.phrases import age, brief, counted, local_time, usd
 from statebound.cli.summary import Summary, ending, standing
 from statebound.errors import InputError
 from statebound.kernel.audit import audit as replay
@@ -48,7 +48,7 @@ def runs(
         rows = (
             (
                 run.id,
-                local_time(run.created_at),
+                age(run.created_at),
                 run.machine.partition("@")[0] + (" (scripted)" if run.scripted else ""),
                 "" if run.job == run.id else brief(run.job, 24),
                 usd(run.spent_usd),
@@ -56,7 +56,7 @@ def runs(
             )
             for run in found
         )
-        output.table(rows, header=("run", "created", "machine", "job", "spent", "stands"))
+        output.table(rows, header=("run", "age", "machine", "job", "spent", "stands"), right=[1])
     else:
         output.say("No runs.")
 
@@ -166,4 +166,4 @@ def _rates(figures: dict[str, Json]) -> Iterator[tuple[str, str, Part]]:
     for end in figures["reasons"]:
         yield f"{end['runs']:,}", f"{end['rate']:.1%}", ending(end["outcome"], end["reason"])
     for kind, number in figures["live"].items():
-        yield f"{number:,}", "", (f"… {kind}", "yellow")
+        yield f"{number:,}", "", (f"… not ended: {kind}", "yellow")

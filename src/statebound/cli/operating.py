@@ -9,7 +9,8 @@ from statebound.cli import inputs, output
 from statebound.cli.hosting import with_runtime
 from statebound.cli.options import AsJson, By, Comment, Db, RunId, who
 from statebound.cli.phrases import brief, command, local_time, usd
-from statebound.cli.summary import next_steps, standing
+from statebound.cli.suggestions import next_steps
+from statebound.cli.summary import standing
 from statebound.errors import InputError
 from statebound.runtime.api import Runtime
 from statebound.runtime.view import Run

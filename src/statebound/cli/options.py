@@ -3,7 +3,7 @@
 import getpass
 from enum import IntEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -39,6 +39,7 @@ Concurrency = Annotated[int, typer.Option(metavar="N", min=1, help="The most run
 MemoryMb = Annotated[
     int | None, typer.Option(metavar="MB", min=1, help="The worker's memory limit. Default: what the system allows.")
 ]
+LogFormat = Annotated[Literal["text", "json"], typer.Option(help="The form of the log on standard error.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, as `statebound runs` lists it.")]
 Input = Annotated[str | None, typer.Option(metavar="JSON|@PATH", help="The run's input. Default: an empty object.")]
 Job = Annotated[str | None, typer.Option(metavar="ID", help="Your name for the work. The same job is the same run.")]

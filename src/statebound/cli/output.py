@@ -154,5 +154,7 @@ def _write(screen: Console, content: str) -> None:
     try:
         screen.file.write(content)
         screen.file.flush()
-    except BrokenPipeError:
+    except OSError as error:
         screen.on_broken_pipe()
+        if not isinstance(error, BrokenPipeError):
+            raise

@@ -1,7 +1,7 @@
 """Amounts, times, values and commands, as people read them."""
 
 import shlex
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 
 from statebound.machine.wording import shortened
@@ -29,6 +29,11 @@ def span(seconds: float) -> str:
         whole, seconds = divmod(seconds, size)
         parts += [f"{whole:.0f}{unit}"] if whole else []
     return " ".join([*parts, f"{round(seconds, 3):g}s"] if seconds or not parts else parts)
+
+
+def age(timestamp: str) -> str:
+    seconds = (datetime.now(UTC) - datetime.fromisoformat(timestamp)).total_seconds()
+    return span(max(round(seconds), 0)).partition(" ")[0]
 
 
 def local_time(timestamp: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -19,6 +19,7 @@ from statebound.cli.options import (
     Files,
     Input,
     Job,
+    LogFormat,
     MemoryMb,
     Models,
 )
@@ -85,7 +86,7 @@ def worker(
     concurrency: Concurrency = 64,
     memory_mb: MemoryMb = None,
     model: Models = None,
-    log_format: Annotated[Literal["text", "json"], typer.Option(help="The form of the log on stderr.")] = "text",
+    log_format: LogFormat = "text",
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:

@@ -100,7 +100,7 @@ def _drive(
     db: str | None,
     as_json: bool,
 ) -> None:
-    watched = not as_json and sys.stdout.isatty()
+    watched = not as_json and output.console().file.isatty()
     attended = watched and sys.stdin is not None and sys.stdin.isatty()
 
     async def work(runtime: Runtime) -> Summary:

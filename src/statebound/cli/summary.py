@@ -9,7 +9,8 @@ import typer
 from statebound.cli import output
 from statebound.cli.options import ExitCode
 from statebound.cli.output import Part, text
-from statebound.cli.phrases import SCRIPTED, brief, command, counted, local_time, span, usd
+from statebound.cli.phrases import SCRIPTED, brief, counted, local_time, span, usd
+from statebound.cli.suggestions import WAITS_LISTED, next_steps, repaired
 from statebound.kernel.lifecycle import Status
 from statebound.machine.events import DONE
 from statebound.runtime.api import Runtime
@@ -130,10 +131,10 @@ async def _add_children(runtime: Runtime, parent: Run, indent: str, lines: list[
 
 
 def _waits(run: Run) -> Iterator[_Row]:
-    for wait in run.waits[:_LISTED]:
+    for wait in run.waits[:WAITS_LISTED]:
         yield "waiting", request(wait)
         yield "", (f"in {wait['state']}, as {wait['id']}, until {local_time(wait['expires_at'])}", "dim")
-    if len(run.waits) > _LISTED:
+    if len(run.waits) > WAITS_LISTED:
         yield "", "and more, which --json lists"
     if not run.waits and run.waiting and run.waiting["expires_at"]:
         yield "waiting", f"until {local_time(run.waiting['expires_at'])}"
@@ -144,7 +145,7 @@ def _ending(run: Run) -> Iterator[_Row]:
         return
     yield from _latest("failures", [_failure(failure) for failure in package["failures"]])
     yield from _latest("writes", [_write(write, _fate(write)) for write in package["writes"]])
-    repairs = [_write(write, _repaired(run, write) or _REPAIRS[write["problem"]]) for write in package["repair"]]
+    repairs = [_write(write, repaired(run, write) or _REPAIRS[write["problem"]]) for write in package["repair"]]
     yield from _labelled("repair", repairs)
     if run.result is not None:
         yield "result", brief(run.result, _LONG_VALUE)
@@ -170,43 +171,3 @@ def _write(write: dict[str, Json], fate: str) -> Part:
 def _fate(write: dict[str, Json]) -> str:
     status: str = write["status"].replace("_", " ")
     return f"{status}, then undone" if write["undo"] == "done" else status
-
-
-def _repaired(run: Run, write: dict[str, Json]) -> str | None:
-    for note in run.later:
-        if note["write"] == write["id"] and "landed" in note:
-            return f"{'landed' if note['landed'] else 'did not land'}, says {brief(note['who'] or 'an operator')}"
-    return None
-
-
-def next_steps(run: Run, db: str | None) -> list[tuple[str, str]]:
-    """Each is a purpose and its command."""
-    root = run.id.partition("-")[0]
-    if run.package:
-        doubts = [write for write in run.package["repair"] if write["problem"] == "in_doubt"]
-        steps = [
-            (f"If {write['tool']} {fate}", command("repair", run.id, write["id"], flag, db=db))
-            for write in doubts
-            if not _repaired(run, write)
-            for fate, flag in (("landed", "--landed"), ("did not land", "--not-landed"))
-        ]
-        if run.outcome != DONE:
-            steps.append(("Read every step", command("journal", run.id, db=db)))
-            steps.append(("Try the job again", command("retry", root, db=db)))
-        return steps
-    steps = [step for wait in run.waits[:_LISTED] for step in _answers(run, wait, db)]
-    kind = run.waiting["kind"] if run.waiting else None
-    if kind == "halt":
-        steps.append(("Lift the halt", command("halt", "--lift", db=db)))
-    if kind == "credit":
-        steps.append(("Add credits", command("credits", "add", usd(run.cap_usd)[1:].replace(",", ""), db=db)))
-    if run.status != Status.RUNNING:
-        steps.append(("Then carry it on" if steps else "Carry it on here", command("resume", root, db=db)))
-    return steps
-
-
-def _answers(run: Run, wait: dict[str, Json], db: str | None) -> list[tuple[str, str]]:
-    named = (run.id, "--wait", wait["id"])
-    if wait["kind"] == "approval":
-        return [(verb.title(), command(verb, *named, db=db)) for verb in ("approve", "reject")]
-    return [("Answer", command("signal", *named, "--data", '"…"' if wait["kind"] == "signal" else "{…}", db=db))]

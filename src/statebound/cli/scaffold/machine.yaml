@@ -42,7 +42,7 @@ states:
     model: worker
     writes: true
     prompt: |
-      Reorder each product of which fewer than five are left, then say what you ordered.
+      Reorder each product of which fewer than five are left, then report it in the words "I ordered ...".
       From the buyer: {{ has(input.note) ? input.note : "no note" }}
       What was wrong with your last answer, if anything: {{ event.data }}
     tools: [list_stock, reorder]
@@ -50,7 +50,7 @@ states:
     max_tool_calls: 20
   review:  # No agent's work reaches `done` unchecked. Add a `model` and a `prompt` for a judge.
     kind: evaluate
-    checks: ['size(output.work) >= 20']
+    checks: ['output.work.contains("I ordered")']
   roll_back: {kind: undo, writes: true}
 
 transitions:  # The first row that matches wins, and each cycle needs a row with `max`.
