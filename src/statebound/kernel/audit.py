@@ -1,5 +1,6 @@
 """Replay an exported journal through the kernel, and name the first entry that does not hold."""
 
+import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
@@ -70,12 +71,19 @@ def audit(exported: Json) -> Audit:
     return Audit(True, run.id, auditor.held)
 
 
+@functools.lru_cache(maxsize=8)
+def _proved(document: bytes) -> Machine | None:
+    """Remembered, since building and proving a machine takes longer than replaying most of its runs."""
+    root = restore(msgspec.json.decode(document), folder=Path())
+    return None if any(prove(machine)[0] for machine in root.tree.values()) else root
+
+
 class _Auditor:
     def __init__(self, export: _Export) -> None:
         self.held = 0
         self._export = export
+        self._document = encode(export.definition)
         self._digest = chain.digest(export.definition)
-        self._root: Machine | None = None
         self._not_landed = [note.get("write") for note in export.record if note.get("landed") is False]
 
     def replay(self, journal: _Journal) -> RunState:
@@ -106,11 +114,9 @@ class _Auditor:
     def _machine(self, created: e.Created, tape: "_Tape") -> Machine:
         if created.definition != self._digest:
             raise tape.unsound("the machine's definition is not the one that the run began with")
-        if self._root is None:
-            self._root = restore(self._export.definition, folder=Path())
-            if any(prove(machine)[0] for machine in self._root.tree.values()):
-                raise tape.unsound("the machine does not pass check")
-        machine = self._root.tree.get(created.path)
+        if (root := _proved(self._document)) is None:
+            raise tape.unsound("the machine does not pass check")
+        machine = root.tree.get(created.path)
         if machine is None or machine.id != created.machine:
             raise tape.unsound(f"the definition is not that of {created.machine}")
         return machine

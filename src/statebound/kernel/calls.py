@@ -39,8 +39,7 @@ def advance(step: Step, tool: Tool, args: dict[str, Json], per_visit: int) -> No
     if step.held("mid-turn" if visit.conversation else "step"):
         return
     if visit.lost:
-        budget.reserve_call(step, tool)
-        step.emit(replace(visit.lost, again="crash", amounts={}, limit_ms=limit_ms, limit=limit))
+        _send_again(step, tool, replace(visit.lost, again="crash", amounts={}, limit_ms=limit_ms, limit=limit))
         return
     if not approved:
         args = _allowed(step, tool, args)
@@ -57,6 +56,16 @@ def advance(step: Step, tool: Tool, args: dict[str, Json], per_visit: int) -> No
     step.emit(call)
     if tool.wait_ms is not None:
         waits.begin(step, "signal", tool.wait_ms, tool=tool.name, args=args)
+
+
+def _send_again(step: Step, tool: Tool, call: e.ToolCalled) -> None:
+    if call.key:
+        # While the run was paused or halted, the write may have been repaired or undone, which uses its key up.
+        prior = step.heard(step.outside.tally(tool, call.intent, call.args)).prior
+        if prior is None or prior.key != call.key:
+            raise _in_doubt(call, "Its worker stopped before it returned, and it can no longer be sent again.")
+    budget.reserve_call(step, tool)
+    step.emit(call)
 
 
 def _allowed(step: Step, tool: Tool, args: dict[str, Json]) -> dict[str, Json]:

@@ -62,7 +62,8 @@ def step(run: RunState, fact: e.Entry, outside: Outside) -> None:
 
 def wake_at(run: RunState) -> int | None:
     """When a run that has no worker next needs one, if nothing else happens to it."""
-    if run.ended:
+    # A cancel that is left waiting for a child's write is woken by that child.
+    if run.ended or run.cancelling:
         return None
     if run.status is Status.PAUSED:
         return run.paused_at + run.created.patience_ms

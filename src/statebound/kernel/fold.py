@@ -228,8 +228,10 @@ def _tallied(run: RunState, entry: e.Tallied) -> None:
 def _repeated(run: RunState, entry: e.Repeated) -> None:
     tallied = run.visit.tallied
     assert tallied is not None and tallied.prior is not None
-    if entry.key in run.writes:
-        run.writes[entry.key] = replace(run.writes[entry.key], status="landed")
+    if write := run.writes.get(entry.key):
+        if write.status != "landed":
+            # It was in doubt, and is now known to stand, whatever undo was tried meanwhile.
+            run.writes[entry.key] = replace(write, status="landed", undo=None)
     elif tallied.own:
         # The run that made this write has ended, so it falls to this one to undo it.
         run.writes[entry.key] = replace(tallied.prior, run=run.id, path=run.created.path)
@@ -325,4 +327,10 @@ def _joined(run: RunState, entry: e.Joined) -> None:
         run.transitions += child.transitions
         run.tool_calls.update(child.tool_calls)
         _add_totals(run, child.totals)
-        run.writes.update((write.key, write) for write in child.writes)
+        for write in child.writes:
+            # Several runs can have one write on their records, and the last to report may know the least.
+            run.writes[write.key] = max(write, run.writes.get(write.key, write), key=_certainty)
+
+
+def _certainty(write: e.Write) -> tuple[bool, bool]:
+    return write.status == "landed", write.undo == "done"

@@ -128,11 +128,11 @@ def repair(work: Work, run_id: str, key: str, *, landed: bool, who: str | None, 
         raise ConflictError(f"the write {key} is known to have {'landed' if write.status == 'landed' else 'failed'}")
     if write.status == "in_doubt":
         work.tx.lock_workspace()
+        # The undo may have run before the write landed, so the operator's word stands above it.
+        ledger.forget_undo(work.tx, key)
         ledger.settle(
             work.tx, key, status, "It landed, by an operator's word. Its result is unknown." if landed else None
         )
-        # The undo may have run before the write landed, so the operator's word stands above it.
-        ledger.mark_undo(work.tx, key, None)
     fields = {"run": write.run, "write": key, "tool": write.tool, "landed": landed, "who": who, "why": why}
     workspace.note(work.tx, write.job, "repair", **fields)
     return fields

@@ -50,7 +50,7 @@ def step(work: Work, journal: Journal, fact: e.Entry, hands: Hands | None = None
     if run.status is Status.RUNNING:
         assert hands is not None
         wake_at: int | None = work.tx.now + hands.lease_ms
-    elif engine.is_due(run, fact.at) and (status is Status.PAUSED or run.wait is None):
+    elif run.status is Status.QUEUED and engine.is_due(run, fact.at) and (status is Status.PAUSED or run.wait is None):
         # What a paused run waited for may have happened meanwhile.
         wake_at = work.tx.now
     else:
@@ -150,8 +150,11 @@ class _Outside:
             case e.Settled():
                 result = self._fact.result if isinstance(self._fact, e.Returned) else None
                 ledger.settle(tx, entry.key, entry.status, result)
+            case e.UndoCalled():
+                ledger.start_undo(tx, entry.key)
             case e.Undone():
-                ledger.mark_undo(tx, entry.key, entry.status)
+                if entry.status == "done":
+                    ledger.finish_undo(tx, entry.key)
                 if (writer := run.writes[entry.key].run) != run.id:
                     workspace.note(tx, row.job_key, "undo", run=writer, write=entry.key, undo=entry.status, by=run.id)
             case e.Waited():
@@ -237,4 +240,6 @@ class _Outside:
         return e.Joined(children=list(map(children.report, ended)))
 
 
-_PROJECTED = frozenset((e.ToolCalled, e.Settled, e.Undone, e.Waited, e.Closed, e.Spawned, e.Recalled, e.Joined))
+_PROJECTED = frozenset(
+    (e.ToolCalled, e.Settled, e.UndoCalled, e.Undone, e.Waited, e.Closed, e.Spawned, e.Recalled, e.Joined)
+)

@@ -144,14 +144,28 @@ def start(tx: Transaction, run: RunRow, path: str, tool: Tool, call: ToolCalled)
 
 def settle(tx: Transaction, key: str, status: WriteStatus, result: Json = None) -> None:
     """Say what became of a write. Once that is known it stays known, whatever a concurrent resend finds."""
+    if tx.query("SELECT 1 FROM writes WHERE key = ? AND scope = ''", (key,)):
+        tx.lock_workspace()
     row = find(tx, key)
     assert row is not None
     if row.status in ("landed", "failed"):
         return
-    tx.execute("UPDATE writes SET status = ?, result = ? WHERE key = ?", (status, encode(result).decode(), key))
+    # If an undo set out while the write was being sent again, no one knows which of them arrived last.
+    sql = "UPDATE writes SET status = CASE WHEN undo IS NULL THEN ? ELSE 'in_doubt' END, result = ? WHERE key = ?"
+    tx.execute(sql, (status, encode(result).decode(), key))
     if status == "failed" and (amounts := _decode_amounts(row.amounts)):
         count(tx, row.job, row.tool, amounts={name: -amount for name, amount in amounts.items()})
 
 
-def mark_undo(tx: Transaction, key: str, status: UndoStatus | None) -> None:
-    tx.execute("UPDATE writes SET undo = ? WHERE key = ?", (status, key))
+def start_undo(tx: Transaction, key: str) -> None:
+    """An undo counts as failed until it is known to have worked, so that no other run sends the write meanwhile."""
+    tx.execute("UPDATE writes SET undo = 'failed' WHERE key = ? AND undo IS NULL", (key,))
+
+
+def finish_undo(tx: Transaction, key: str) -> None:
+    """Unless an operator has said since that the write stands."""
+    tx.execute("UPDATE writes SET undo = 'done' WHERE key = ? AND undo = 'failed'", (key,))
+
+
+def forget_undo(tx: Transaction, key: str) -> None:
+    tx.execute("UPDATE writes SET undo = NULL WHERE key = ?", (key,))
