@@ -8,6 +8,7 @@ from statebound.kernel import budget, engine
 from statebound.kernel import entries as e
 from statebound.kernel.share import Share
 from statebound.runtime import arguments
+from statebound.store.ledger import WriteRow
 from statebound.tools.functions import FunctionTool
 
 
@@ -19,6 +20,7 @@ def resend_a_lost_write():
             landing.react(step, call, outcome)
 
     engine._LANDINGS[e.ToolCalled] = landing._replace(react=react)
+    WriteRow.blocks = False
 
 
 def change_the_key():

@@ -21,7 +21,7 @@ from statebound.tools.functions import FunctionTool
 from statebound.values import encode
 from tests.support.examples import load
 
-LEASE_SECONDS = 0.1
+DOOMED_LEASE_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -130,12 +130,12 @@ def live(job, fatal=None, plant=None):
         watch(points)
     if plant:
         plant()
-    asyncio.run(_drive(job))
+    asyncio.run(_drive(job, DOOMED_LEASE_SECONDS if fatal else None))
 
 
-async def _drive(job):
+async def _drive(job, lease_seconds):
     machine, id = load(job.example, **job.scripts), job.folder.name
-    async with statebound.Runtime(job.db, lease_seconds=LEASE_SECONDS) as runtime:
+    async with statebound.Runtime(job.db, lease_seconds=lease_seconds) as runtime:
         found = await runtime.runs(job=id)
         await _save(runtime, found[0] if found else None, job.folder / "found")
         while (run := await runtime.run(machine, job.input, job=id)).waits:

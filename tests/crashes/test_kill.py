@@ -17,10 +17,9 @@ pytestmark = pytest.mark.stores
 AT_ONCE = 4
 PATIENCE_SECONDS = 120
 
-# Imports cost more than a run does. A fork server pays for them once and, unlike pytest, has no threads.
-WARM = ["runtime.api", "loading", "tools.signature", "models.prices", "store.postgres.store"]
+# A fork server, because pytest itself may have threads, and those make a fork unsafe.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["pytest", "tests.crashes.process", *(f"statebound.{name}" for name in WARM)])
+processes.set_forkserver_preload(["tests.crashes.warm"])
 
 PRICED = {"max_output_tokens:": f"price: {PRICE}, max_output_tokens:".replace("'", "")}
 REVISE, APPROVAL = ({"worker": script, "judge": "judge-pass"} for script in ("worker-revise", "worker-approval"))
