@@ -18,6 +18,7 @@ import time
 from pathlib import Path
 
 import httpx
+import psutil
 
 import statebound
 from tests.support import cli
@@ -95,15 +96,25 @@ def measure(db, run, title):
             base_url=ready["url"], headers={"Authorization": f"Bearer {ready['token']}"}, timeout=60
         ) as http:
             http.get("/healthz")
-            times = {name: [load_ms(http, paths) for _ in range(REPEATS)] for name, paths in pages(run).items()}
+            times = {name: repeat(http, paths, psutil.Process(process.pid)) for name, paths in pages(run).items()}
             stats = http.get("/api/stats").json()
     finally:
         process.send_signal(signal.SIGTERM)
         cli.finish(process)
-    print(f"\n{title}: {stats['runs']:,} runs, {stats['ended']:,} ended\n{'':30}{'median':>10}{'slowest':>10}")
-    for name, each in times.items():
-        print(f"{name:30}{statistics.median(each):7.0f} ms{max(each):7.0f} ms")
-    return all(max(each) < TARGET_MS for each in times.values())
+    print(
+    print(f"\n{title}: {stats['runs']:,} runs, {stats['ended']:,} ended")
+    print(f"{'':30}{'median':>10}{'slowest':>10}{'server CPU':>12}")
+    )
+    for name, (each, cpu_ms) in times.items():
+        print(f"{name:30}{statistics.median(each):7.0f} ms{max(each):7.0f} ms{cpu_ms:9.0f} ms")
+    return all(max(each) < TARGET_MS for each, _ in times.values())
+
+
+def repeat(http, paths, server):
+    """The time of each load, and the mean CPU time of the server's process, which other work disturbs less."""
+    before = sum(server.cpu_times()[:2])
+    times = [load_ms(http, paths) for _ in range(REPEATS)]
+    return times, (sum(server.cpu_times()[:2]) - before) * 1000 / REPEATS
 
 
 def load_ms(http, paths):

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-import time
 from concurrent.futures import Future
 from contextlib import contextmanager
 
@@ -13,18 +12,10 @@ from statebound.runtime.blocking import block_on
 from statebound.server.serving import serve
 from statebound.server.settings import Settings
 from statebound.store import tokens
+from tests.support.cli import wait_until as eventually
 
 TOKEN = "the-servers-own-token"
 PATIENCE_SECONDS = 60
-
-
-def eventually(look):
-    """The first value of `look()` that is true."""
-    give_up_at = time.monotonic() + PATIENCE_SECONDS
-    while not (found := look()):
-        assert time.monotonic() < give_up_at, "the condition never came true"
-        time.sleep(0.02)
-    return found
 
 
 class Server:

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from statebound import limits
 from statebound.cli import hosting, inputs, options, output
-from statebound.cli.options import AsJson, Concurrency, Db, ExitCode, Files, MemoryMb, Models
+from statebound.cli.options import AsJson, Concurrency, Db, ExitCode, Files, LogFormat, MemoryMb, Models
 from statebound.errors import StateboundError, missing_extra
 from statebound.kernel.package import timestamp
 from statebound.runtime import telemetry
@@ -52,7 +52,7 @@ def serve(
     model: Models = None,
     concurrency: Concurrency = 64,
     memory_mb: MemoryMb = None,
-    log_format: Annotated[Literal["text", "json"], typer.Option(help="Logs go to standard error.")] = "text",
+    log_format: LogFormat = "text",
     db: Db = None,
     as_json: AsJson = False,
 ) -> None:
