@@ -7,8 +7,14 @@ from statebound.models.catalog import resolve
 from statebound.proof.rules import prove
 
 DEPTH = 3
-KINDS = {"agent": 5, "tool": 6, "evaluate": 1, "undo": 2, "fan_out": 2}
-KINDS |= dict.fromkeys(("transform", "gate", "approval", "delay", "callback"), 1)
+EVERY_KIND = dict.fromkeys(("evaluate", "undo", "transform", "gate", "approval", "delay", "callback"), 1)
+STYLES = (
+    EVERY_KIND | {"agent": 3, "tool": 3, "fan_out": 1.5},
+    EVERY_KIND | {"agent": 3, "tool": 3, "fan_out": 1.5},
+    {"agent": 5, "evaluate": 1, "fan_out": 0.5},
+    {"tool": 8, "agent": 1, "undo": 2, "fan_out": 2.5},
+)
+"""How often each kind is drawn. Races between writes need trees that do little else."""
 SUCCESS = {"tool": "tool_ok", "evaluate": "eval_pass", "approval": "human_approve"}
 FAULTS = ("fault", "fault", "fault", "timeout", "budget_low", "policy", "tool_err")
 SMALL = {"type": "integer", "minimum": 0, "maximum": 3}
@@ -22,7 +28,7 @@ GUARDS = ("input.n > 0", "input.n != 2", "size(input.items) < 2", "6 / (input.n 
 
 def random_machine(seed):
     rng = random.Random(seed)
-    return _machine(rng, _tools(rng), "m")
+    return _machine(rng, rng.choice(STYLES), _tools(rng), "m")
 
 
 def build(document, **children):
@@ -41,23 +47,25 @@ def _some(rng, odds, **keys):
 def _tools(rng):
     """One set for the whole tree, so that parents, children and siblings share tallies and intents."""
 
+    strictness = rng.choice((0, 0.15, 0.3))
+
     def limits():
         return (
             _some(
                 rng,
-                0.25,
+                strictness,
                 usd=f"0.00{rng.randint(1, 9)}",
                 max_calls=rng.randint(1, 4),
                 max_total={"n": rng.randint(2, 8)},
                 approve_when="args.n > 1",
             )
-            | _some(rng, 0.1, allow_when="args.n != 3")
+            | _some(rng, strictness / 2, allow_when="args.n != 3")
             | {"approval_timeout": rng.randint(1, 20)}
         )
 
     def write(name):
         keys = {"call": f"tools:{name}", "effect": "write", "timeout": rng.choice((0.2, 1, 6))} | limits()
-        keys |= _some(rng, 0.5, idempotent=True) | _some(rng, 0.75, undo=f"tools:un{name}")
+        keys |= _some(rng, 0.5, idempotent=True) | _some(rng, 0.85, undo=f"tools:un{name}")
         return keys | rng.choice(({}, {}, {"key": None}, {"key": "args.n"}, {"key": "args.n", "once_per": "workspace"}))
 
     return {
@@ -74,24 +82,24 @@ def _model(rng):
     return {
         "model": "openai:simulated",
         "price": price | _some(rng, 0.2, tiers=[{"above": 1800, "input": 3, "output": 40}]),
-        "max_input_tokens": rng.choice((2600, 3500, 8000)),
+        "max_input_tokens": rng.choice((2400, 3000, 8000)),
         "max_output_tokens": rng.choice((50, 400)),
         "retries": rng.randint(0, 2),
     }
 
 
-def _machine(rng, tools, path):
+def _machine(rng, style, tools, path):
     """Draw until one passes `check`, which does not take long: the tables are sound in all but a few ways."""
     depth = len(path) - 1
     while True:
         children = {}
         states = {}
         for _ in range(rng.randint(1, 3 if depth else 5)):
-            kinds = KINDS | ({"fan_out": 0} if children or depth == DEPTH else {})
+            kinds = style | ({"fan_out": 0} if children or depth == DEPTH else {})
             kind = rng.choices(list(kinds), list(kinds.values()))[0]
             name = f"s{len(states)}"
             if kind == "fan_out":
-                children = {f"{path}{n}": _machine(rng, tools, f"{path}{n}") for n in range(rng.randint(1, 2))}
+                children = {f"{path}{n}": _machine(rng, style, tools, f"{path}{n}") for n in range(rng.randint(1, 2))}
                 states[name] = {"kind": kind, "writes": True, "children": [_child(rng, each) for each in children]}
                 states[f"s{len(states)}"] = {"kind": "fan_in", "of": name, "timeout": rng.choice((0.1, 2, 30, 60))}
             else:
@@ -126,7 +134,7 @@ def _state(rng, kind, tools):
             keys = turns | {"prompt": "Do {{ input.n }}.", "tools": rng.sample(list(tools), rng.randint(0, 3))}
             keys |= {"writes": True} | _some(rng, 0.3, fresh=True, system="After {{ event.name }}.", output=SMALL)
         case "tool":
-            tool = rng.choice([*tools, "book", "hold"])
+            tool = rng.choice([*tools, "book", "book", "hold", "hold"])
             keys = {"tool": tool, "args": {"n": rng.choice(("input.n", "1", "2"))}, "writes": True}
         case "evaluate":
             keys = {"checks": rng.sample([*GUARDS[:2], {"call": "tools:check"}], rng.randint(0, 1))}

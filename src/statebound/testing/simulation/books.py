@@ -1,5 +1,6 @@
 """What the world outside the runtime saw. The runtime neither reads nor writes these books."""
 
+import math
 import traceback
 from collections import Counter
 from contextvars import ContextVar
@@ -75,3 +76,8 @@ class Books:
         sent = [call for call in self.calls if call.key == key]
         landed = sorted(call.lands_at for call in sent if call.lands_at is not None)
         return landed[:1] if sent and sent[0].tool.idempotent else landed
+
+    def spans(self, key: str) -> list[tuple[float, float]]:
+        """From each landing of the write until it was undone, which may be never."""
+        undone = [undoing.at for undoing in self.undoings if undoing.key == key and undoing.worked]
+        return [(at, min((until for until in undone if until >= at), default=math.inf)) for at in self.landings(key)]

@@ -33,9 +33,7 @@ def once(evidence: Evidence) -> Iterator[str]:
         intent = _value(call.tool.key, call)
         scope = call.context.job if call.tool.once_per == "job" else ""
         spans = standing.setdefault((scope, call.tool.name, canonical(call.key if intent is None else intent)), [])
-        for at in books.landings(call.key):
-            undone = (undo.at for undo in books.undoings if undo.key == call.key and undo.worked and undo.at >= at)
-            spans.append((at, min(undone, default=math.inf)))
+        spans += books.spans(call.key)
     for (scope, tool, intent), spans in standing.items():
         if any(later < undone for (_, undone), (later, _) in pairwise(sorted(spans))):
             yield f"{tool} took effect twice in {scope or 'the workspace'}, for the intent {intent.decode()}"
@@ -66,6 +64,7 @@ def undo(evidence: Evidence) -> Iterator[str]:
     books = evidence.books
     undoers = [trace for trace in evidence.traces if any(type(s) is Undo for s in trace.run.machine.states.values())]
     first = {undoing.key: undoing for undoing in reversed(books.undoings)}
+    doubted = {each.key for trace in evidence.traces for each in trace.all(e.Settled) if each.status == "in_doubt"}
     for trace in undoers:
         meant = _undoable(evidence, trace)
         for key, at in meant.items():
@@ -73,6 +72,10 @@ def undo(evidence: Evidence) -> Iterator[str]:
                 for newer in (other for other in meant if at < meant[other] < older.at):
                     if books.landings(newer) and (newer not in first or first[newer].at > older.at):
                         yield f"{trace.id} undid {key} before {newer}, which is newer"
+        below = [undone for each in evidence.traces if trace.covers(each.id) for undone in each.all(e.Undone)]
+        for again in (called for called in trace.all(e.UndoCalled) if called.key not in doubted):
+            if any(undone.key == again.key and undone.status == "done" and undone.at <= again.at for undone in below):
+                yield f"{trace.id} undid {again.key} twice"
         for name, move in trace.moves():
             state = trace.run.machine.states[name]
             if type(state) is Undo and move.event == state.success:
@@ -102,3 +105,9 @@ def record(evidence: Evidence) -> Iterator[str]:
         for key, write in trace.run.writes.items():
             if write.status not in ("in_doubt", "landed" if books.landings(key) else "failed"):
                 yield f"{trace.id} ended with the write {key} as {write.status}, which is not so"
+            if (
+                write.status == "landed"
+                and write.undo == "done"
+                and any(until == math.inf for _, until in books.spans(key))
+            ):
+                yield f"{trace.id} ended with the write {key} as undone, and it stands"

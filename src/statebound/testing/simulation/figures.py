@@ -78,11 +78,13 @@ def ceilings(evidence: Evidence) -> Iterator[str]:
 
 
 def credits(evidence: Evidence) -> Iterator[str]:
-    """Each run is charged at least what it was billed, and each hold is settled once."""
+    """Each run reserves and is charged at least what it was billed, and each hold is settled once."""
     books, tx = evidence.books, evidence.work.tx
     for trace in evidence.traces:
         if not (billed := _billed(books, trace)).fits(trace.run.spent):
             yield f"{trace.id} was billed {billed}, and charged {trace.run.spent}"
+        if any(charged.overrun for charged in trace.all(e.Charged)):
+            yield f"{trace.id} reserved too little for a provider that kept to its cap"
     for (run,) in tx.query("SELECT run FROM holds"):
         yield f"the hold of {run} was never settled"
     for (run,) in tx.query("SELECT id FROM accounts WHERE id <> ?", (accounts.WORKSPACE,)):

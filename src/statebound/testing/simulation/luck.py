@@ -49,7 +49,14 @@ HAZARDS: Mapping[str, Mapping[str, float]] = {
     "delivery": {"duplicate": 0.1, "late": 0.1},
     "worker": {"shutdown": 0.03, "memory limit": 0.01},
     "answer": {"none": 0.08, "at the last moment": 0.08, "late": 0.04, "racing": 0.1, "repeated": 0.1, "wrong": 0.05},
-    "operator": {"pause": 0.02, "pause and forget": 0.003, "cancel": 0.015, "halt": 0.005, "early signal": 0.02},
+    "operator": {
+        "pause": 0.02,
+        "pause and cancel": 0.01,
+        "pause and forget": 0.003,
+        "cancel": 0.01,
+        "halt": 0.01,
+        "early signal": 0.02,
+    },
     "job": {"small budget": 0.15, "deadline": 0.15, "submitted twice": 0.1},
     "workspace": {"scarce credit": 0.3, "cap": 0.1},
 }

@@ -153,9 +153,9 @@ class People:
         else:
             self._books.punctual = False
             await self._request(run, Status.PAUSED)
-            if whim == "pause":
-                await clock.sleep(self._luck.lapse(_PATIENCE_MS / 10))
-                await self._request(run, self._luck.choice((Status.QUEUED, Status.QUEUED, Status.CANCELLED)))
+            if whim != "pause and forget":
+                await clock.sleep(self._luck.lapse(_PATIENCE_MS / 10) - 1)
+                await self._request(run, Status.QUEUED if whim == "pause" else Status.CANCELLED)
 
     async def _request(self, run: str, status: Status) -> None:
         await self._ask(lambda work: operations.request(work, run, e.Requested(status=status)))

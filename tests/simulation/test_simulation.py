@@ -1,0 +1,59 @@
+import json
+import os
+import subprocess
+import sys
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import pytest
+
+from statebound import InputError, load
+from statebound.kernel import entries
+from statebound.kernel.lifecycle import ENDED
+from statebound.machine.events import FAULTS, TERMINALS
+from statebound.machine.kinds import KINDS
+from statebound.testing.simulation import simulate
+from statebound.testing.simulation.luck import HAZARDS
+from tests.proof import machines
+from tests.simulation.machines import DEPTH, random_machine
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_three_thousand_runs_of_random_trees_break_no_rule_and_reach_everything():
+    reached = defaultdict(Counter)
+    for number in range(300):
+        report = simulate(random_machine(number), runs=10, seed=2 * number)
+        assert report.failures == [], f"machine {number}"
+        for group, counts in report.reached.items():
+            reached[group].update(counts)
+    assert reached["runs"]["jobs"] == 3000
+    assert reached["runs"][f"children at depth {DEPTH}"]
+    assert set(reached["kind"]) == set(KINDS)
+    assert set(reached["status"]) == ENDED
+    assert set(reached["outcome"]) == set(TERMINALS)
+    assert {fault.partition(":")[0] for fault in reached["fault"]} == set(FAULTS)
+    assert len(reached["entry"]) == len(entries.kinds())
+    assert {place: set(reached[place]) for place in HAZARDS} == {place: set(names) for place, names in HAZARDS.items()}
+
+
+def test_a_machine_is_simulated_with_no_key_and_none_of_its_code(caplog):
+    report = simulate(load(machines.ticket()), runs=98)
+    assert (report.ok, report.runs, caplog.records) == (True, 100, [])
+    assert report.reached["outcome"]["done"] > 10
+    assert json.loads(json.dumps(report.to_json()))["reached"]["runs"]["jobs"] == 100
+
+
+def test_the_seed_decides_everything_in_any_process():
+    def report(first, hash_seed):
+        command = [sys.executable, "-m", "benchmarks.simulate", "--runs=100", f"--first={first}", "--processes=1"]
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        printed = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, check=True).stdout
+        return printed.partition("runs of")[0]
+
+    assert report(0, "1") == report(0, "2") != report(1, "1")
+
+
+def test_no_runs_at_all_is_refused_and_not_passed():
+    with pytest.raises(InputError, match="at least 1 run"):
+        simulate(random_machine(0), runs=0)
