@@ -101,10 +101,8 @@ def measure(db, run, title):
     finally:
         process.send_signal(signal.SIGTERM)
         cli.finish(process)
-    print(
     print(f"\n{title}: {stats['runs']:,} runs, {stats['ended']:,} ended")
     print(f"{'':30}{'median':>10}{'slowest':>10}{'server CPU':>12}")
-    )
     for name, (each, cpu_ms) in times.items():
         print(f"{name:30}{statistics.median(each):7.0f} ms{max(each):7.0f} ms{cpu_ms:9.0f} ms")
     return all(max(each) < TARGET_MS for each, _ in times.values())
