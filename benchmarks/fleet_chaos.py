@@ -129,6 +129,7 @@ async def chaos(rig, runs, rounds):
         "seconds": round(seconds, 1),
         **saboteur.blows,
         "calls lost with their worker": await rig.value(lost),
+        "deadlocks, tried again": rig.cluster.log.count("deadlock detected"),
         "writes": len(set(effects)),
         "writes sent again with their key": len(effects) - len(set(effects)),
         "endings": dict(Counter(f"{run.outcome}: {run.reason}" if run.reason else run.outcome for run in ended)),

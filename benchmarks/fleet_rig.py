@@ -85,7 +85,9 @@ class Rig:
         }
         with self.log.open("ab") as log:
             command += ["--concurrency", str(concurrency)]
-            self._workers.append(subprocess.Popen(command, env=os.environ | environment, stdout=log, stderr=log))
+            # Each in a session of its own, as a supervisor would start it.
+            apart = {"stdout": log, "stderr": log, "start_new_session": True}
+            self._workers.append(subprocess.Popen(command, env=os.environ | environment, **apart))
         return self._workers[-1]
 
     async def workers(self, count, *args):

@@ -2,12 +2,12 @@
 
 import asyncio
 import signal
-import subprocess
 import sys
 import threading
 import time
 from functools import partial
 
+import psutil
 import psycopg
 import pytest
 
@@ -19,7 +19,7 @@ from tests.runtime.making import until
 from tests.store.making import add_run, note, notes
 
 _FREEZES = """
-import asyncio, signal, sys
+import asyncio, os, signal, sys, threading
 from statebound.store.opening import open_store
 from tests.store.making import note
 
@@ -28,8 +28,10 @@ def work(tx, tried=[]):
     note("frozen")(tx)
     tx.query("SELECT 1")
     if not tried:
-        tried.append(print(flush=True))
-        signal.raise_signal(signal.SIGSTOP)
+        tried.append(threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGSTOP)))
+        tried[0].start()
+        tx.query(sys.argv[2])
+        tried[0].join()
 
 async def main():
     store = await open_store(sys.argv[1], lease_ms=3000)
@@ -48,12 +50,15 @@ async def test_different_jobs_do_not_wait_for_each_other(store, other):
     assert sorted(places) == [0, 1]
 
 
-async def test_a_process_frozen_in_a_transaction_loses_its_locks_and_commits_once_when_it_thaws(db, store, request):
+@pytest.mark.parametrize(
+    "query", ["SELECT 1", "SELECT pg_sleep(0.5), repeat('x', 30000000)"], ids=["idle", "in mid-answer"]
+)
+async def test_a_frozen_process_loses_its_locks_and_commits_once_when_it_thaws(db, store, query, request):
     frozen = await asyncio.create_subprocess_exec(
-        sys.executable, "-c", _FREEZES, db, stdout=subprocess.PIPE, cwd=request.config.rootpath
+        sys.executable, "-c", _FREEZES, db, query, cwd=request.config.rootpath
     )
     try:
-        await frozen.stdout.readline()
+        await until(lambda: psutil.Process(frozen.pid).status() == psutil.STATUS_STOPPED)
         await store.transact(note("went on"), None)
     finally:
         frozen.send_signal(signal.SIGCONT)
@@ -171,3 +176,46 @@ async def test_the_workspace_is_not_kept_locked_for_all_the_work_that_waits(stor
     first, *others = await asyncio.gather(*(store.transact(partial(work, text), "m/j") for text in texts))
     assert first is not others[-2] is others[-1]
     assert await notes(store) == texts
+
+
+async def test_a_job_that_is_busy_elsewhere_does_not_hold_up_its_neighbours(db, store):
+    other = await open_store(db, lease_ms=600_000)
+    inside, leave = threading.Event(), threading.Event()
+    holding = asyncio.create_task(other.transact(lambda tx: (inside.set(), leave.wait(60), note("held")(tx)), "m/busy"))
+    await until(inside.is_set)
+    first, free, second = (
+        asyncio.create_task(store.transact(note(text), job))
+        for text, job in (("first", "m/busy"), ("free", "m/free"), ("second", "m/busy"))
+    )
+    await free
+    leave.set()
+    await asyncio.gather(holding, first, second)
+    assert await notes(store) == ["free", "held", "first", "second"]
+    await other.close()
+
+
+async def test_nothing_that_work_raises_ends_the_stores_threads(store):
+    class Panic(BaseException):
+        pass
+
+    def work(tx):
+        raise Panic
+
+    for call in (store.transact(work, "m/j"), store.read(work)):
+        with pytest.raises(Panic):
+            await call
+    await store.transact(note("next"), "m/j")
+    assert await notes(store) == ["next"]
+
+
+async def test_renewing_leases_waits_for_no_one(db, store):
+    def lease(tx, id):
+        runs.save(tx, row := add_run(tx, id)._replace(status="RUNNING", epoch=1, wake_at=1))
+        return row
+
+    rows = await store.transact(lambda tx: [lease(tx, id) for id in ("held", "being taken", "lost")], None)
+    leases = [(row.number, int(row.id != "lost")) for row in rows]
+    with psycopg.connect(db) as connection:
+        connection.execute("UPDATE statebound.runs SET epoch = 2 WHERE id = 'being taken'")
+        await store.transact(lambda tx: runs.renew(tx, leases, 99), "a worker")
+    assert await store.read(lambda tx: tx.query("SELECT wake_at FROM runs ORDER BY number")) == [(99,), (1,), (1,)]

@@ -4,7 +4,9 @@ import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 from decimal import Decimal
 
-from statebound import Runtime
+import pytest
+
+from statebound import Runtime, StoreError
 from statebound.store.postgres import delivery
 from tests.runtime.making import bank, entries, machine, reaches, running, until, use
 
@@ -150,3 +152,9 @@ async def test_a_worker_brings_pgqueuers_tables_up_to_date(runtime, plain_sql):
     await runtime.worker(passing, drain=True)
     assert (await runtime.show(run.id)).outcome == "done"
     assert plain_sql("SELECT attempts FROM pgqueuer") == []
+
+
+async def test_a_worker_that_the_database_refuses_says_so_and_does_not_wait(runtime, plain_sql):
+    plain_sql("DROP TABLE pgqueuer; CREATE VIEW pgqueuer AS SELECT 1 AS id")
+    with pytest.raises(StoreError, match="cannot be used"):
+        await runtime.worker(machine({"pass": {"kind": "gate"}}))

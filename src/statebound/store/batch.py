@@ -19,7 +19,7 @@ class Piece:
     job: str | None
     future: asyncio.Future[Any]
     result: Any = None
-    error: Exception | None = None
+    error: BaseException | None = None
 
     def resolve(self) -> None:
         if self.future.done():

@@ -18,6 +18,7 @@ _IDS_PER_QUERY = 500
 POSITIONS = "positions"
 APPEND = "INSERT INTO entries (run, seq, hash, body) VALUES (?, ?, ?, ?)"
 SAVE_PROGRESS = "UPDATE runs SET seq = ?, head = ?, spent_picodollars = ?, model_calls = ? WHERE number = ?"
+RENEW = "UPDATE runs SET wake_at = ? WHERE number = ? AND epoch = ? AND status = 'RUNNING'"
 
 
 class RunRow(NamedTuple):
@@ -193,9 +194,11 @@ def wake(tx: Transaction, row: RunRow, at: int | None) -> None:
 
 
 def renew(tx: Transaction, leases: Sequence[tuple[int, int]], until: int) -> None:
-    """Move the end of each lease, given as the run's number and epoch, that is still held."""
-    sql = "UPDATE runs SET wake_at = ? WHERE number = ? AND epoch = ? AND status = 'RUNNING'"
-    tx.execute_many(sql, [(until, *lease) for lease in leases])
+    """Move the end of each lease, given as the run's number and epoch, that is still held.
+
+    It may take effect only at the commit, and may pass over a run that another transaction is changing.
+    """
+    tx.execute_many(RENEW, [(until, *lease) for lease in leases])
 
 
 def leased(tx: Transaction, numbers: Sequence[int]) -> set[tuple[int, int]]:

@@ -26,6 +26,7 @@ PRUNE_SECONDS = 60.0
 _LOOK_SECONDS = 0.05
 _RECONNECT_SECONDS = 0.25
 _RETURN_SECONDS = 2.0
+_SWEEPS_IN_A_BACKLOG = 20
 
 _DUE = f"SELECT {', '.join(runs.RunRow._fields)} FROM {SCHEMA}.runs WHERE number = ANY(%s) AND wake_at <= {CLOCK}"
 
@@ -37,21 +38,27 @@ class Delivery:
         self._in_hand: dict[asyncio.Task[None], runs.RunRow] = {}
         self._stirred = asyncio.Event()
         self._take_at = self._sweep_at = self._prune_at = 0.0
+        self._sweeps = 0
         self._cut_off = False
 
     async def deliver(self) -> None:
+        refusal: Any = None
         async with asyncio.TaskGroup() as self._tasks:
-            while not self._crew.finished:
+            while not self._crew.finished and refusal is None:
                 try:
                     await self._while_connected()
+                except* psycopg.ProgrammingError as errors:
+                    refusal = errors.exceptions[0]
                 except* psycopg.Error as errors:
-                    self._report(errors.exceptions[0])
-                    await asyncio.sleep(_RECONNECT_SECONDS)
+                    await self._wait_out(errors.exceptions[0])
+        if refusal:
+            raise self._server.explain(refusal)
 
-    def _report(self, error: Any) -> None:
+    async def _wait_out(self, error: Any) -> None:
         if not self._cut_off:
             log.warning("%s. The worker waits for it", self._server.explain(error))
         self._cut_off = True
+        await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def _while_connected(self) -> None:
         connect = self._server.connect_async
@@ -112,8 +119,16 @@ class Delivery:
 
     async def _sweep(self) -> None:
         held, free = [row.number for row in self._in_hand.values()], self._free
+        families = self._crew.families
+        self._sweeps += 1
+        # Behind a backlog every run is overdue, and all workers would reach for the same ones.
+        thorough = self._take_at > 0 or self._sweeps % _SWEEPS_IN_A_BACKLOG == 0
+
+        def look(tx: Transaction) -> list[runs.RunRow]:
+            return _lapsed(tx, families, held, free) or (_overdue(tx, families, held, free) if thorough else [])
+
         try:
-            rows = await self._store.read(lambda tx: _overdue(tx, self._crew.families, held, free))
+            rows = await self._store.read(look)
         except StoreError as error:
             log.warning("overdue runs could not be looked for: %s", error)
             rows = []
@@ -132,10 +147,12 @@ class Delivery:
         self._stirred.set()
 
 
-def _overdue(tx: Transaction, families: Sequence[str], held: list[int], most: int) -> list[runs.RunRow]:
-    """Lapsed leases first. What fell due only just now is left to the queue, which gives it to one worker alone."""
+def _lapsed(tx: Transaction, families: Sequence[str], held: list[int], most: int) -> list[runs.RunRow]:
     lapsed = f"status = 'RUNNING' AND wake_at <= ? AND family IN ({runs.marks(families)}) AND number <> ALL(?)"
-    if rows := runs.select(tx, f"WHERE {lapsed} LIMIT ?", (tx.now, *families, held, most)):
-        return rows
+    return runs.select(tx, f"WHERE {lapsed} LIMIT ?", (tx.now, *families, held, most))
+
+
+def _overdue(tx: Transaction, families: Sequence[str], held: list[int], most: int) -> list[runs.RunRow]:
+    """What fell due only just now is left to the queue, which gives it to one worker alone."""
     late = tx.now - SWEEP_SECONDS * 1000
     return [row for row in runs.due(tx, families, most) if (row.wake_at or 0) <= late and row.number not in held]

@@ -76,8 +76,13 @@ class Queue:
 
     async def upgrade(self) -> None:
         """Bring pgqueuer's tables up to the release of it that is installed here."""
-        if (await self._queries.plan_upgrade()).statements:
-            await self._queries.upgrade()
+        from pgqueuer.errors import PgqException
+
+        try:
+            if (await self._queries.plan_upgrade()).statements:
+                await self._queries.upgrade()
+        except PgqException as error:
+            raise psycopg.ProgrammingError(str(error)) from None
 
     async def take(self, most: int) -> list[int]:
         """The numbers of runs whose time has come. Children first, since their parents hold credit until they end."""

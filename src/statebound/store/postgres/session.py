@@ -23,6 +23,7 @@ PATIENCE_SECONDS = 60.0
 
 _LONGEST_PAUSE_SECONDS = 0.4
 _RECEIPT_DAYS = 7
+_MOST_PASSED_OVER = 8
 
 # A deadlock, a full table of locks, and a primary that has just become a standby.
 _PASSING = ("40P01", "53200", "25006")
@@ -47,6 +48,7 @@ class Session:
         self._receipt = 0
         self._unanswered = False
         self._commit_seconds = 0.0
+        self._passed_over = 0
 
     def install(self) -> None:
         """It is tried once, so that a wrong address is reported at once."""
@@ -66,12 +68,12 @@ class Session:
             self._persist(attempt)
         except psycopg.Error as error:
             piece.error = self._server.explain(error)
-        except Exception as error:
+        except BaseException as error:
             piece.error = error
             self._roll_back()
 
     def commit(self, pieces: list[Piece]) -> list[Piece]:
-        """Commit the first of the pieces, or give them their errors. Returns the rest, which have not been run."""
+        """Commit some of the pieces, or give them their errors. Returns the others, which have not been run."""
         sharing, self._unanswered = list(pieces), False
         left: list[Piece] = []
         try:
@@ -85,6 +87,11 @@ class Session:
             doubt = ". The change may or may not have been made" if self._unanswered else ""
             for piece in sharing:
                 piece.error = StoreError(f"{self._server.explain(error)}{doubt}")
+        except BaseException as error:
+            # If this thread ended, every caller would wait for ever.
+            self._disconnect()
+            for piece in sharing:
+                piece.error = error
         return left
 
     def _is_about_all(self, error: psycopg.Error) -> bool:
@@ -93,16 +100,14 @@ class Session:
     def _attempt(self, pieces: list[Piece], left: list[Piece], idle_ms: int) -> None:
         while pieces:
             tx, alone = self._transaction(), pieces[0].job is None
-            if alone:
-                tx.begin_alone(idle_ms, _patience_ms())
-            else:
-                tx.begin_jobs((piece.job or "" for piece in pieces), idle_ms, _patience_ms())
-            # The locks are ours, so the transaction whose answer was lost is over, one way or the other. Its id would
-            # not tell which: after a crash, the server gives out again the ids that never reached its log.
+            busy = self._begin(tx, pieces, idle_ms)
+            # One of its locks is ours, so the transaction whose answer was lost is over, one way or the other. Its id
+            # would not tell which: after a crash, the server gives out again the ids that never reached its log.
             if self._unanswered and tx.query(_SIGNED, (self._id, self._receipt)):
                 tx.commit()
                 return
             self._unanswered = False
+            left[:0], pieces[:] = busy, [piece for piece in pieces if piece not in busy]
             if spoiled := run_all(tx, self._in_time(tx, pieces, left), psycopg.Error):
                 self._roll_back()
                 pieces.remove(spoiled)
@@ -111,6 +116,18 @@ class Session:
                 tx.execute(_STOP_THE_CLOCK, (tx.now, tx.now))
             self._commit(tx)
             return
+
+    def _begin(self, tx: PostgresTransaction, pieces: list[Piece], idle_ms: int) -> list[Piece]:
+        """Returns the pieces whose jobs are busy in another process, so that they do not hold up the others."""
+        first = pieces[0]
+        if first.job is None:
+            tx.begin_alone(idle_ms, _patience_ms())
+            return []
+        keys = {piece.job or "" for piece in pieces}
+        insist = self._unanswered or len(keys) == 1 or self._passed_over >= _MOST_PASSED_OVER
+        locked = tx.begin_jobs(keys, first.job if insist else None, idle_ms, _patience_ms())
+        self._passed_over = 0 if first.job in locked else self._passed_over + 1 if locked else _MOST_PASSED_OVER
+        return [piece for piece in pieces if piece.job not in locked]
 
     def _in_time(self, tx: PostgresTransaction, pieces: list[Piece], left: list[Piece]) -> Iterator[Piece]:
         """The whole fleet takes turns with the workspace, so it is kept only for about as long as a commit takes."""
@@ -133,7 +150,8 @@ class Session:
         except psycopg.Error:
             self._unanswered = bool(tx.changes) and self._is_cut_off()
             raise
-        self._commit_seconds = time.monotonic() - started
+        if tx.changes:
+            self._commit_seconds = time.monotonic() - started
 
     def _persist(self, attempt: Callable[[int], None]) -> None:
         """Once the database has been away for too long, each call is tried only once, until one gets through."""

@@ -95,7 +95,7 @@ class PostgresStore:
             if pieces := _next_commit(waiting):
                 left = session.commit(pieces)
                 waiting.extendleft(reversed(left))
-                self._answer(pieces[: len(pieces) - len(left)])
+                self._answer([piece for piece in pieces if piece not in left])
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
         piece = self._piece(work, None)

@@ -1,10 +1,10 @@
 """One transaction, in few round trips: changes are held back, and go in one message with the next query or the commit.
 
-Locks are taken in one order: the whole store's, then jobs' by ascending key, and the workspace's last.
+Locks are waited for in one order: the whole store's, then at most one job's, and the workspace's last.
 """
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -20,9 +20,12 @@ CLOCK = "floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 _SHARED_LOCKS, _JOB_LOCKS = 0x53744264, 0x53744265
 _STORE, _WORKSPACE = 0, 1
 
-_SETTINGS = """SELECT set_config('search_path', ?, true), set_config('jit', 'off', true),
-    set_config('idle_in_transaction_session_timeout', ?, true), set_config('lock_timeout', ?, true)"""
+# A client that froze while a large answer was on its way is not idle in the server's eyes, hence the second limit.
+_SETTINGS = """SELECT set_config('idle_in_transaction_session_timeout', ?, true),
+    set_config('tcp_user_timeout', ?, true), set_config('lock_timeout', ?, true),
+    set_config('search_path', ?, true), set_config('jit', 'off', true)"""
 _DURABLE = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
+_TRY_JOBS = "SELECT key FROM unnest(?::int[]) AS key WHERE pg_try_advisory_xact_lock(?, key)"
 _POSITIONS = "SELECT number, seq FROM runs WHERE job = ANY(?::text[]) AND parent IS NULL"
 
 # The two changes that every step makes are gathered into one statement each. Entries go before the other changes and
@@ -32,12 +35,22 @@ _ALL_PROGRESS = b"""UPDATE runs SET seq = new.seq, head = new.head, spent_picodo
     FROM (VALUES %b) AS new (seq, head, spent, calls, number)
     WHERE runs.number = ANY('{%b}') AND runs.number = new.number AND runs.seq < new.seq"""
 
+# Leases are renewed without their jobs' locks. So it is done last and waits for no row, or it could deadlock.
+_ALL_RENEWALS = b"""UPDATE runs SET wake_at = held.until FROM (
+    SELECT number, until FROM runs JOIN (VALUES %b) AS lease (until, number, epoch) USING (number, epoch)
+    WHERE status = 'RUNNING' FOR UPDATE OF runs SKIP LOCKED
+) AS held WHERE runs.number = held.number"""
+
 _HELD_BYTES = 8 * 1024 * 1024
 
 
 @lru_cache(maxsize=512)
 def _template(sql: str) -> bytes:
     return sql.replace("%", "%%").replace("?", "%b").encode()
+
+
+def _lock_of(job_key: str) -> int:
+    return zlib.crc32(job_key.encode()) >> 1
 
 
 class PostgresTransaction:
@@ -49,6 +62,7 @@ class PostgresTransaction:
         self._held: list[bytes] = []
         self._entries: list[bytes] = []
         self._progress: dict[int, bytes] = {}
+        self._renewals: list[bytes] = []
         self._held_bytes = 0
         self._scheduled: set[int] = set()
         self.has_workspace = False
@@ -64,17 +78,22 @@ class PostgresTransaction:
         self._begin_writing(idle_ms, patience_ms, "pg_advisory_xact_lock")
         self.now = self.query(f"SELECT {CLOCK}")[0][0]
 
-    def begin_jobs(self, job_keys: Iterable[str], idle_ms: int, patience_ms: int) -> None:
-        """Also fetches what nearly every step asks for, so that the steps themselves need no round trip."""
-        keys = set(job_keys)
+    def begin_jobs(self, keys: Collection[str], awaited: str | None, idle_ms: int, patience_ms: int) -> set[str]:
+        """Lock the job `awaited`, and those of the others that are free. Returns the keys of all that are locked.
+
+        It also fetches what nearly every step asks for, so that the steps themselves need no round trip.
+        """
         self._begin_writing(idle_ms, patience_ms, "pg_advisory_xact_lock_shared")
-        locks = sorted({zlib.crc32(key.encode()) >> 1 for key in keys})
-        self._hold("SELECT count(pg_advisory_xact_lock(?, key)) FROM unnest(?::int[]) AS key", (_JOB_LOCKS, locks))
+        if awaited is not None:
+            self._hold("SELECT pg_advisory_xact_lock(?, ?)", (_JOB_LOCKS, _lock_of(awaited)))
+        self._hold(_TRY_JOBS, (list(map(_lock_of, keys)), _JOB_LOCKS))
         self._hold(f"SELECT {CLOCK}")
         self._hold(_POSITIONS, ([key.partition("/")[2] for key in keys],))
         workspace.settings(self)
-        self.now = self._cursor.set_result(-3).fetchall()[0][0]
-        self.memo[runs.POSITIONS] = dict(self._cursor.set_result(-2).fetchall())
+        locked, clock, positions = (self._cursor.set_result(index).fetchall() for index in (-4, -3, -2))
+        self.now, self.memo[runs.POSITIONS] = clock[0][0], dict(positions)
+        locks = {lock for (lock,) in locked}
+        return {key for key in keys if _lock_of(key) in locks}
 
     def _begin_writing(self, idle_ms: int, patience_ms: int, lock: str) -> None:
         # Each statement then sees all that was committed before its locks were granted.
@@ -84,7 +103,7 @@ class PostgresTransaction:
 
     def _begin(self, isolation: str, idle_ms: int, patience_ms: int) -> None:
         self._hold(f"BEGIN ISOLATION LEVEL {isolation}")
-        self._hold(_SETTINGS, (SCHEMA, str(idle_ms), str(patience_ms)))
+        self._hold(_SETTINGS, (str(idle_ms), str(idle_ms), str(patience_ms), SCHEMA))
 
     def query(self, sql: str, params: Sequence[object] = ()) -> list[Any]:
         self.changes += not sql.startswith("SELECT")
@@ -97,6 +116,8 @@ class PostgresTransaction:
             self._progress[params[-1]] = self._render("(?, ?, ?, ?, ?)", params)
         elif sql is runs.APPEND:
             self._entries.append(self._render("(?, ?, ?, ?)", params))
+        elif sql is runs.RENEW:
+            self._renewals.append(self._render("(?, ?, ?)", params))
         else:
             self._hold(sql, params)
         if self._held_bytes > _HELD_BYTES:
@@ -117,6 +138,8 @@ class PostgresTransaction:
         self._scheduled.add(row.number)
 
     def commit(self) -> None:
+        if self._renewals:
+            self._held.append(_ALL_RENEWALS % b",".join(self._renewals))
         if self._scheduled:
             self._hold(queue.ENQUEUE, (sorted(self._scheduled), self.now))
         self._send(b"COMMIT")
