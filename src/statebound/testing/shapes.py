@@ -18,7 +18,13 @@ _DEPTH = 8
 _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _TEXT_TESTS = ("contains", "startsWith", "endsWith", "matches")
 _TEXT_METHODS = ("lowerAscii", "upperAscii", "trim", "replace", "substring", "split", "indexOf", "charAt")
-_CONVERSIONS = {"int": 1, "uint": 1, "double": 1.0, "timestamp": "2030-01-02T03:04:05Z", "duration": "1h"}
+_CONVERSIONS: Mapping[str, tuple[Json, ...]] = {
+    "int": (1,),
+    "uint": (1,),
+    "double": (1.0,),
+    "timestamp": ("2010-01-02T03:04:05Z", "2030-01-02T03:04:05Z", "2030-01-02T04:04:05Z"),
+    "duration": ("1s", "1h", "1000h"),
+}
 
 
 class _Shape:
@@ -223,7 +229,7 @@ def _applied(op: str, args: list[_Shape]) -> _Shape:
         text = args[0].join(_Shape(kind="string"))
         return _list_of(_Shape(kind="string")) if op == "split" else _Shape(0) if op == "indexOf" else text
     if op in _CONVERSIONS:
-        args[0].join(_Shape(_CONVERSIONS[op]))
+        args[0].join(_Shape(*_CONVERSIONS[op]))
         return _Shape()
     if op in ("size", "string", "join"):
         args[0].join(_list_of(_Shape(kind="string")) if op == "join" else _Shape())

@@ -1,7 +1,6 @@
 """The real kernel, one visit at a time, with a stand-in for everything outside it."""
 
 from contextlib import suppress
-from copy import copy
 from dataclasses import fields
 from typing import Self
 
@@ -21,6 +20,8 @@ from statebound.testing.table.route import Leg
 from statebound.values import ZERO, Json, as_text, canonical
 
 _SPARE_FACTS = 1000
+_FIELDS = [each.name for each in fields(RunState)]
+_CONTAINERS = (dict, list, set)
 
 
 class _Arrived(Exception):
@@ -40,11 +41,11 @@ def begun(machine: spec.Machine, input: Json) -> RunState:
 
 def forked(run: RunState, input: Json) -> RunState:
     """A copy of a run that has just entered a state, less the history that decides nothing."""
-    fork = copy(run)
+    fork = RunState.__new__(RunState)
+    for name in _FIELDS:
+        value = getattr(run, name)
+        setattr(fork, name, value.copy() if isinstance(value, _CONTAINERS) else value)
     fork.path, fork.failures, fork.conversations, fork.visit = run.path[-1:], [], {}, Visit()
-    for each in fields(run):
-        if isinstance(value := getattr(fork, each.name), dict | list):
-            setattr(fork, each.name, value.copy())
     fork.created = replace(run.created, input=input)
     return fork
 
@@ -81,7 +82,7 @@ class Bench:
         with suppress(_Arrived):
             if is_injected(self.state, self.leg.event):
                 if run.children:
-                    step.emit(self.children())
+                    step.heard(self.children())
                 step.fail(Fault(self.leg.event, self.leg.value["reason"], self.leg.value["data"]))
                 return self
             # The pause that the kernel itself takes in a long stretch of pure states is the way to set it going.
@@ -93,6 +94,9 @@ class Bench:
                 if run.ended:
                     break
         return self
+
+    def count(self, effect: type[e.Entry] | tuple[type[e.Entry], ...]) -> int:
+        return sum(isinstance(entry, effect) for entry in self.entries)
 
     def land(self, flight: e.Flight) -> e.Entry:
         state, event, value = self.state, self.leg.event, self.leg.value
@@ -111,16 +115,13 @@ class Bench:
         if wait is None or wait.kind == "children":
             return e.Taken(worker="test")
         if wait.kind == "delay":
-            return self.expire(wait)
+            return e.Taken(worker="test", at=wait.expires_at or 0)
         if wait.kind != "approval":
             return e.Answered(answer="signal", data=value)
         if self.leg.event == "human_reject":
             return e.Answered(answer="reject", why=as_text(value["data"]))
         signed = {"who": value["by"], "why": value["comment"]} if isinstance(self.state, spec.Approval) else {}
         return e.Answered(answer="approve", **signed)
-
-    def expire(self, wait: e.Waited) -> e.Entry:
-        return e.Taken(worker="test", at=wait.expires_at or 0)
 
     # What the kernel asks of the outside
 
@@ -159,7 +160,7 @@ class Bench:
             tallied.key = key
         return tallied
 
-    def children(self) -> e.Joined:
+    def children(self) -> e.Joined | None:
         """Each child's machine is tested on its own, so here a child is only how it ended."""
         joining = self.leg.event in (self.state.success, "partial_failure")
         ends = self.leg.value if joining else [{"outcome": "abort", "reason": "cancelled", "result": None}]

@@ -18,7 +18,7 @@ from statebound.machine.findings import Place
 from statebound.proof.graph import children_of, loop_of, tools_of
 from statebound.runtime.library import share_of
 from statebound.testing.table.bench import Bench
-from statebound.testing.table.probes import Insistent, Late, Slow
+from statebound.testing.table.probes import Insistent, Late, Lingering, Slow
 from statebound.testing.table.route import Leg, Stop
 from statebound.testing.table.steering import Steering
 from statebound.testing.table.terms import given
@@ -57,7 +57,7 @@ def probe(walker: Walker, ceiling: Ceiling, stop: Stop) -> bool:
     trials, name = ceiling.trials(stop), ".".join(map(str, ceiling.place))
     for trial in trials:
         bench = walker.play(trial.stop, _success(walker, stop), trial.stage)
-        made = sum(isinstance(entry, ceiling.effect) for entry in bench.entries)
+        made = bench.count(ceiling.effect)
         stopped = bench.move is not None and bench.move.reason == ceiling.reason
         if made > trial.room or (made < trial.room and stopped):
             wrong = "let the run go past it" if made > trial.room else "stopped the run short of it"
@@ -121,6 +121,9 @@ class _Limits:
         elif timeout and isinstance(state, spec.Approval | spec.Callback):
             waited = partial(_waited, state.kind, timeout, None)
             yield Ceiling((*self._place, "timeout"), "guardrail:state_timeout", e.Accepted, waited)
+        elif isinstance(state, spec.FanIn):
+            joined = partial(self._join_trials, state)
+            yield Ceiling((*self._place, "timeout"), "guardrail:state_timeout", e.Joined, joined)
 
     def of_tool(self, tool: spec.Tool) -> Iterator[Ceiling]:
         place = ("tools", tool.name)
@@ -151,6 +154,9 @@ class _Limits:
                 return []
             trials.append(Trial(sized, Bench, room))
         return trials
+
+    def _join_trials(self, state: spec.FanIn, stop: Stop) -> list[Trial]:
+        return [Trial(stop, partial(Lingering, after_ms=state.timeout_ms - room), room) for room in (1, 0)]
 
     def _allowed(self, tool: spec.Tool, stop: Stop) -> tuple[Stop, _Calls]:
         """A stop at which the tool may be called, and the call for a model to make."""

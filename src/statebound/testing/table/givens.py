@@ -1,6 +1,6 @@
 """What the outside world may give a machine: each is a schema to draw from and a rule to keep to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from random import Random
 
@@ -12,6 +12,7 @@ from statebound.testing.samples import sample
 from statebound.testing.shapes import Shapes
 from statebound.values import Json
 
+_DRAWS = 64
 _TEXT = {"type": "string"}
 _GUARDRAILS = {
     "timeout": ("wall_clock", "deadline", "state_timeout"),
@@ -35,13 +36,18 @@ class Given:
     rule: Schema
     shape: Json
     hints: list[Json]
+    _drawn: list[Json] = field(default_factory=list)
 
     def fits(self, value: Json) -> bool:
         return self.rule.problem(value) is None
 
     def draw(self, rng: Random) -> Json:
+        """A large value takes long to draw, so after some have been drawn they come round again."""
+        if len(self._drawn) == _DRAWS:
+            return rng.choice(self._drawn)
         value = sample(self.shape, rng, self.hints, full=True)
-        return value if self.fits(value) else sample(self.rule.document, rng, self.hints)
+        self._drawn.append(value if self.fits(value) else sample(self.rule.document, rng, self.hints))
+        return self._drawn[-1]
 
 
 class Givens:

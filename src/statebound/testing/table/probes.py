@@ -53,3 +53,21 @@ class Late(Insistent):
                 engine.step(self.run, answer, self)
             return e.Taken(worker="test", at=answer.at)
         return answer
+
+
+class Lingering(Bench):
+    """The children are still live when the run wakes `after_ms` into its wait, and end just after."""
+
+    def __init__(self, run: RunState, leg: Leg, after_ms: int) -> None:
+        super().__init__(run, leg)
+        self._after_ms, self._live = after_ms, True
+
+    def answer(self, wait: e.Waited | None) -> e.Entry:
+        return e.Taken(worker="test", at=wait.at + self._after_ms if wait else 0)
+
+    def children(self) -> e.Joined | None:
+        live, self._live = self._live, False
+        return None if live else super().children()
+
+    def count(self, effect: type[e.Entry] | tuple[type[e.Entry], ...]) -> int:
+        return super().count(effect) - super().count(e.Recalled)

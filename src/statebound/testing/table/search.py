@@ -7,12 +7,12 @@ from functools import lru_cache
 from itertools import takewhile
 
 from statebound.machine.events import FAULTS, TERMINALS
-from statebound.machine.spec import Row
+from statebound.machine.spec import Machine, Row, Transform
 from statebound.proof.graph import Edge, backward, edges, reach
 from statebound.testing.table.conditions import expressions_of
 from statebound.testing.table.oracle import holds
 from statebound.testing.table.route import Leg, Stop
-from statebound.testing.table.steering import steer
+from statebound.testing.table.steering import Steering, steer
 from statebound.testing.table.walker import Broken, Walker
 
 _FIRST_ROUTES = 4
@@ -46,8 +46,8 @@ class Search:
         self._spread()
         for edge in edges(self._machine):
             self._try_other_routes(edge)
-        # A guard may count the laps by itself, and winding passes such a count by.
-        for stop in list(self._first_laps.values()):
+        # Winding passes by any count of the laps that the machine keeps for itself.
+        for stop in list(self._first_laps.values()) if _may_count(self._machine) else ():
             if self._missing and self._walker.effort > 0:
                 with suppress(Broken):
                     self._go_round(stop, min(_VISITS_FOR_COUNTERS, self._walker.effort))
@@ -55,7 +55,7 @@ class Search:
 
     @property
     def _missing(self) -> bool:
-        return any(edge.row.index not in self._walker.covered for edge in edges(self._machine))
+        return any(edge.row.index not in self._walker.followed for edge in edges(self._machine))
 
     def _spread(self) -> None:
         found = self._walker.found
@@ -79,7 +79,7 @@ class Search:
                 walker.visit(stop, walker.leg(stop.state, fault))
         for edge in self._from[stop.state]:
             index = edge.row.index
-            if index not in walker.covered and self._tries[index] < _FIRST_ROUTES and self._open_events(stop, edge):
+            if index not in walker.followed and self._tries[index] < _FIRST_ROUTES and self._open_events(stop, edge):
                 self._tries[index] += 1
                 self._take(stop, edge)
 
@@ -99,7 +99,7 @@ class Search:
     def _try_other_routes(self, edge: Edge) -> None:
         """A guard may ask what the run has been through, so come to it by way of the states that it names."""
         walker, index = self._walker, edge.row.index
-        if index in walker.covered or edge.source not in self.reached or walker.effort <= 0:
+        if index in walker.followed or edge.source not in self.reached or walker.effort <= 0:
             return
         state = self._machine.states[edge.source]
         read = [*expressions_of(self._machine, state), *(other.row.guard for other in self._from[edge.source])]
@@ -109,7 +109,7 @@ class Search:
         origins.sort(key=lambda stop: (not (stop.leg and stop.leg.state in named), distances[stop.state]))
         for origin in origins[:_OTHER_ROUTES]:
             with suppress(Broken):
-                if index not in walker.covered and walker.effort > 0 and (stop := self._approach(origin, edge.source)):
+                if index not in walker.followed and walker.effort > 0 and (stop := self._approach(origin, edge.source)):
                     self._take(stop, edge)
         self._spread()
 
@@ -164,6 +164,10 @@ class Search:
     def _pass_ceiling(self, stop: Stop, leg: Leg, row: Row) -> None:
         """The oracle fails the visit if the row fires once more."""
         self._revisit(stop)
+        steering = Steering(self._walker, stop, leg)
+        steering.needs += [*steering.conditions.event(steering.last), *steering.conditions.guard(row, steering.last)]
+        if steered := steering.follow(steering.last):
+            stop, leg = steered, replace(leg, value=steering.values[str(steering.last)])
         after, bench = self._walker.visit(stop, replace(leg, wound={}))
         scope = {"input": stop.input, "output": bench.run.output, "event": bench.run.event}
         if after and (row.guard is None or holds(row.guard, scope)):
@@ -173,3 +177,9 @@ class Search:
         """The end of a loop is where the rows out of it may open."""
         self._walker.found.append(stop)
         self._tries.subtract(edge.row.index for edge in self._from[stop.state])
+
+
+def _may_count(machine: Machine) -> bool:
+    """Whether a transform builds on what a transform gave."""
+    values = {name: state.value for name, state in machine.states.items() if isinstance(state, Transform)}
+    return any(value and value.members("output") & values.keys() for value in values.values())

@@ -127,6 +127,9 @@ class Solver:
                 self._make(number, str(wanted) if isinstance(self._of(number), str) else wanted)
             case "split", [text, separator]:
                 self._make(text, self._known(separator).join(wanted))
+            case "greatest" | "least", [_, *operands]:
+                for operand in operands:
+                    self._make(operand, wanted)
             case "orValue", [optional, _]:
                 self._make(optional, wanted)
             case op, args if op in _UNCHANGED_BY:

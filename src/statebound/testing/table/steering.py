@@ -54,27 +54,33 @@ class Steering:
         assert move is not None and leg.row is not None
         needs = [*conditions.event(at), *conditions.guard(leg.row, at)]
         for row in machine.rows_for(leg.state, leg.event):
-            rival = row.index < leg.row.index and move.row in (None, row.index)
+            # Most guards exclude each other, so the rest of them are weighed only once a first try has missed.
+            rival = row.index < leg.row.index and (bool(self.needs) or move.row in (None, row.index))
             if rival and not self._stops[at].has_spent(row):
                 needs += map(negated, conditions.guard(row, at))
-        self.needs += [term for term in needs if term not in self.needs]
+        known = set(self.needs)
+        self.needs += [term for term in needs if term not in known]
         self._faulted = conditions.reads(at) if move.reason == "expression" else None
 
     def follow(self, legs: int) -> Stop | None:
         """The stop after this many legs of the route, or None if no values are found that lead there."""
         walker, hopeless = self._walker, 0
-        sound = min(legs, self.last)
+        sound, replayed = min(legs, self.last), dict(self.values)
+        solver = Solver(self.values, self._given, walker.rng)
         for _ in range(_TRIES):
             if walker.effort <= 0 or hopeless == _HOPELESS_TRIES:
                 break
-            before, solver = dict(self.values), Solver(self.values, self._given, walker.rng)
+            walker.effort -= _EFFORT_OF_SOLVING
             if self._faulted:
                 solver.shake(self._faulted)
-            hopeless += not solver.satisfy(self.needs)
-            if legs > self.last and self.values == before:
+            if not solver.satisfy(self.needs):
+                hopeless += 1
+                # A term with no value may only be past the solver, so then the kernel is still asked.
+                if any(value_of(term, self.values) is False for term in self.needs):
+                    continue
+            if legs > self.last and self.values == replayed:
                 solver.shake(self.conditions.reads(sound))
-            walker.effort -= _EFFORT_OF_SOLVING
-            sound = self._replay(self._first_changed(before, sound), legs)
+            sound, replayed = self._replay(self._first_changed(replayed, sound), legs), dict(self.values)
             if sound == legs:
                 return self._stops[legs]
         return None

@@ -17,7 +17,7 @@ from statebound.testing.table.route import Leg, Stop
 from statebound.values import Json, as_text
 
 _KEPT_RUNS = 256
-_EFFORT = 30_000
+_EFFORT = 50_000
 _EFFORT_PER_ROW = 100
 
 
@@ -32,6 +32,8 @@ class Walker:
         self.effort = _EFFORT + _EFFORT_PER_ROW * len(machine.rows)
         """The visits that may still be spent on trying again. It is no clock, so that each test gives the same."""
         self.covered: set[int] = set()
+        self.followed: set[int] = set()
+        """The covered rows that the search has a stop for: not those taken by an event that was not meant."""
         self.faults: set[tuple[str, str]] = set()
         self.failures: dict[str, str] = {}
         """By state: the first thing that went wrong in it."""
@@ -43,13 +45,16 @@ class Walker:
         """By state: a stop from which it has succeeded."""
         self.input_read_in = cache(lambda state: input_read_in(machine, state))
         self._moves: set[tuple[str, int]] = set()
+        self._worked: dict[tuple[str, str, int | None], Json] = {}
         self._oracle = Oracle(machine)
         self._kept: deque[Stop] = deque()
         self._usual = cache(lambda state, event: givens.of(state, event).draw(self.rng))
 
     def leg(self, state: str, event: str, row: spec.Row | None = None) -> Leg:
-        """Each visit gets the same value until another is needed, so that a write in a loop is a repeat."""
-        return Leg(state, event, self._usual(state, event), row)
+        """With the value that last took this row, which saves solving it again and makes a looped write a repeat."""
+        return Leg(
+            state, event, self._worked.get((state, event, row.index if row else None), self._usual(state, event)), row
+        )
 
     def with_input(self, stop: Stop, input: Json) -> Stop:
         """The same stop, for an input that differs only in what the run has not read yet."""
@@ -73,10 +78,12 @@ class Walker:
             fired[row.index] = fired.get(row.index, 0) + 1
         after = Stop(move.to, stop.input, None, fired, stop, replace(leg, row=row))
         self._keep(after, bench.run)
+        self._worked[stop.state, leg.event, row.index] = leg.value
         if move.event == bench.state.success:
             self.passable.setdefault(stop.state, stop)
         if (stop.state, row.index) not in self._moves:
             self._moves.add((stop.state, row.index))
+            self.followed.add(row.index)
             self.found.append(after)
         return after, bench
 
