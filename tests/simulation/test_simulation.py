@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections import Counter, defaultdict
@@ -14,7 +15,6 @@ from statebound.machine.events import FAULTS, TERMINALS
 from statebound.machine.kinds import KINDS
 from statebound.testing.simulation import simulate
 from statebound.testing.simulation.luck import HAZARDS
-from tests.proof import machines
 from tests.simulation.machines import DEPTH, random_machine
 
 ROOT = Path(__file__).parents[2]
@@ -37,10 +37,11 @@ def test_three_thousand_runs_of_random_trees_break_no_rule_and_reach_everything(
     assert {place: set(reached[place]) for place in HAZARDS} == {place: set(names) for place, names in HAZARDS.items()}
 
 
-def test_a_machine_is_simulated_with_no_key_and_none_of_its_code(caplog):
-    report = simulate(load(machines.ticket()), runs=98)
+def test_a_machine_is_simulated_in_depth_with_none_of_its_models_or_code(caplog, tmp_path):
+    report = simulate(load(shutil.copy(ROOT / "examples/ticket/ticket.yaml", tmp_path)), runs=98)
     assert (report.ok, report.runs, caplog.records) == (True, 100, [])
-    assert report.reached["outcome"]["done"] > 10
+    assert report.reached["outcome"]["done"] > 20
+    assert report.reached["entry"]["accepted"], "no refund got as far as its approval"
     assert json.loads(json.dumps(report.to_json()))["reached"]["runs"]["jobs"] == 100
 
 

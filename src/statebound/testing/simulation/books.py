@@ -51,6 +51,8 @@ class Undoing:
 
 @dataclass(slots=True)
 class Books:
+    inputs: dict[str, Json] = field(default_factory=dict)
+    """By job."""
     bills: list[Bill] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     undoings: list[Undoing] = field(default_factory=list)

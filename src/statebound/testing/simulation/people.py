@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
+from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
@@ -59,11 +60,11 @@ class People:
             await self._ask(lambda work: operations.change_credits(work, add=usd, cap=None, who=None))
 
     async def submit(self, job: str, input: Json) -> None:
+        self._books.inputs[job] = input
         await clock.sleep(self._luck.lapse(100))
         trouble = self._luck.hazard("job")
         for _ in range(2 if trouble == "submitted twice" else 1):
-            order = self._order(job, input, trouble)
-            await self._ask(lambda work, order=order: operations.find_job(work, order) or operations.start(work, order))  # type: ignore[misc]
+            await self._ask(partial(_submit, self._order(job, input, trouble)))
 
     def _order(self, job: str, input: Json, trouble: str | None) -> operations.Order:
         run = self._core.new_id()
@@ -170,3 +171,7 @@ class People:
         self._books.halts.append((since, clock.now()))
         await self._ask(lambda work: operations.halt(work, lift=True, who=None, why=None))
         self._halted = False
+
+
+def _submit(order: operations.Order, work: Work) -> Journal:
+    return operations.find_job(work, order) or operations.start(work, order)

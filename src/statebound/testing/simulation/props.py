@@ -3,7 +3,8 @@
 import functools
 from random import Random
 
-from statebound.machine.spec import Callback, Machine
+from statebound.machine.expressions import Expression, ExpressionError
+from statebound.machine.spec import Callback, Gate, Machine
 from statebound.proof.worst_case import worst_case
 from statebound.runtime.library import Version
 from statebound.testing.samples import sample
@@ -33,10 +34,22 @@ class Props:
         )
 
     def input(self, rng: Random) -> Json:
-        return self._draw(self._input, rng)
+        """Mostly one that passes the gate at which many machines begin."""
+        start, input = self.root.states[self.root.start], self._draw(self._input, rng)
+        while (
+            isinstance(start, Gate) and start.condition and not _admits(start.condition, input) and rng.random() < 0.95
+        ):
+            input = self._draw(self._input, rng)
+        return input
 
-    def arguments(self, rng: Random, path: str, tool: str) -> Json:
-        return self._draw(self._arguments(path, tool), rng)
+    def arguments(self, rng: Random, path: str, name: str, input: Json) -> Json:
+        """A model has read its job's input, so it can mostly meet an `allow_when` that refers to it."""
+        args, rule = self._draw(self._arguments(path, name), rng), self.root.tree[path].tools[name].allow_when
+        if rule and isinstance(args, dict) and isinstance(input, dict):
+            for member in sorted(rule.members("args") & rule.members("input") & input.keys()):
+                if rng.random() < 0.9:
+                    args[member] = input[member]
+        return args
 
     def result(self, rng: Random, path: str, tool: str) -> Json:
         return self._draw(self._result(path, tool), rng)
@@ -51,3 +64,10 @@ class Props:
 
     def _draw(self, schema: Json, rng: Random) -> Json:
         return clean(sample(schema, rng, self._hints))
+
+
+def _admits(condition: Expression, input: Json) -> bool:
+    try:
+        return condition.holds({"input": input})
+    except ExpressionError:
+        return False

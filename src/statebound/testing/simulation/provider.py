@@ -65,11 +65,11 @@ class Provider:
     def _calls(self, machine: Machine, request: Request, mischief: str | None) -> list[Call]:
         if mischief in ("silence", "plain text"):
             return []
-        luck = self._luck
+        luck, input = self._luck, self._books.inputs[caller.get().job]
         *tools, ending = (offer.name for offer in request.tools)
         count = luck.choice((8, 25) if mischief == "flood of calls" else (0, 1, 1, 2)) if tools else 0
         names = [luck.choice(tools) for _ in range(count)]
-        calls = [(name, self._props.arguments(luck, machine.path, name)) for name in names]
+        calls = [(name, self._props.arguments(luck, machine.path, name, input)) for name in names]
         if mischief != "never finishes" and (not calls or luck.chance(0.5)):
             calls.insert(luck.randint(0, len(calls)), (ending, self._ending(machine, request.state, ending)))
         if mischief == "wrong tool":
