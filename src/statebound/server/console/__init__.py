@@ -39,7 +39,7 @@ def install(app: FastAPI, machines: Mapping[str, Machine], viewer: Callable[...,
 def _routes(machines: Mapping[str, Machine]) -> APIRouter:
     router = APIRouter(prefix="/api/console", include_in_schema=False)
     # Read now, so that no request ever opens a file.
-    sources = {name: drafts.source(machine) for name, machine in machines.items()}
+    sources = drafts.sources(machines)
     children = {name: drafts.children(machines, machines.get(name)) for name in ("", *machines)}
     # A turn each, so that a slow draft does not keep a run's graph from someone on call.
     checking, drawing = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)

@@ -1,6 +1,5 @@
 """A machine on the canvas. It is only ever text that is edited and checked: never stored, imported or run."""
 
-import json
 import posixpath
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -28,9 +27,9 @@ class Draft(BaseModel):
     edits: Annotated[list[Edit], Field(max_length=limits.DRAFT_EDITS)] = []
 
 
-def source(machine: Machine) -> str:
-    """The text of the machine's file or, if it was loaded from a mapping, its meaning."""
-    return read_text(Path(machine.file)) if machine.file else json.dumps(machine.meaning, indent=2, default=str)
+def sources(served: Mapping[str, Machine]) -> dict[str, str]:
+    """The text of each machine that was loaded from a file."""
+    return {name: read_text(Path(machine.file)) for name, machine in served.items() if machine.file}
 
 
 def children(served: Mapping[str, Machine], base: Machine | None) -> dict[str, Json]:

@@ -11,6 +11,9 @@ from statebound import limits
 from statebound.values import Json
 
 _POINTS_PER_INCH = 72
+# Aligning boxes and curving arrows round them takes time far out of proportion once a graph is large.
+_POLISHED_PARTS = 300
+_ROUGH = {"splines": "line", "nslimit": 1, "mclimit": 0.1}
 
 _Length = Annotated[int, Field(ge=1, le=2000)]
 _Index = Annotated[int, Field(ge=0)]
@@ -45,8 +48,8 @@ def lay_out(sketch: Sketch) -> Json:
     """The centre of each box and label, and each arrow as a Bézier curve and its tip. y grows downwards."""
     import pygraphviz  # type: ignore[import-untyped]
 
-    # The two limits trade a little polish on a large graph for a time that stays in proportion.
-    graph = pygraphviz.AGraph(directed=True, strict=False, nodesep=0.3, ranksep=0.26, nslimit=4, mclimit=0.5)
+    effort = _ROUGH if len(sketch.boxes) + len(sketch.arrows) > _POLISHED_PARTS else {}
+    graph = pygraphviz.AGraph(directed=True, strict=False, nodesep=0.3, ranksep=0.3, **effort)
     graph.node_attr.update(shape="box", fixedsize="true", label="")
     for number, box in enumerate(sketch.boxes):
         graph.add_node(number, width=box.width / _POINTS_PER_INCH, height=box.height / _POINTS_PER_INCH)
@@ -77,4 +80,4 @@ def lay_out(sketch: Sketch) -> Json:
 
 def _space(box: Box) -> str:
     """A label that is empty but takes up this much room."""
-    return f'<<table border="0" fixedsize="true" width="{box.width}" height="{box.height}"><tr><td/></tr></table>>'
+    return f'<<table border="0" cellspacing="0"><tr><td width="{box.width}" height="{box.height}"></td></tr></table>>'

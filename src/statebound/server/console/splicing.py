@@ -1,6 +1,6 @@
 """Changes to YAML that replace only the characters concerned.
 
-Loading a file and dumping it again, even in ruamel's round-trip mode, respaces and re-indents lines that nobody touched.
+Loading a file and dumping it again, even in ruamel's round-trip mode, respaces and indents lines that nobody touched.
 """
 
 import io

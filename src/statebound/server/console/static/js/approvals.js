@@ -5,7 +5,7 @@ import { fill, h, region } from "./dom.js";
 import { count, sentence } from "./format.js";
 import { button } from "./forms.js";
 import { changed, keepFresh } from "./live.js";
-import { badge, clock, data, empty, folded, icon, machineName, pageHead, runLink } from "./parts.js";
+import { badge, clock, data, empty, folded, icon, machineName, pageHead, runLink, scriptedBadge } from "./parts.js";
 import { timeline } from "./run/timeline.js";
 import { answerForm, question, timeLeft } from "./wait.js";
 
@@ -19,8 +19,8 @@ const ENDINGS = {
 
 async function lastSteps(wait) {
   try {
-    const steps = timeline(await get(`${runPath(wait.run)}/journal`));
-    return h("div.recent", steps.element);
+    const [run, journal] = await Promise.all([get(runPath(wait.run)), get(`${runPath(wait.run)}/journal`)]);
+    return h("div.recent", run.scripted && h("p", scriptedBadge()), timeline(journal).element);
   } catch (error) {
     return h("p.problem", sentence(error.message));
   }
@@ -36,17 +36,25 @@ function approvalCard(wait) {
     const focused = answer.contains(document.activeElement);
     answer.style.minHeight = `${answer.offsetHeight}px`;
     fill(answer, h("div.answered", badge(tone, icon(mark), word), runLink(wait.run, "Follow the run")));
-    fill(time);
+    time.style.visibility = "hidden";
     if (focused) answer.focus();
   }
   const title = wait.tool ? `Approve ${wait.tool}?` : `Approve ${wait.state}?`;
-  const about = h("p.meta", runLink(wait.run, wait.job), machineName(wait.machine), h("span", "asked ", clock("ago", wait.since)));
+  const about = h(
+    "p.meta",
+    runLink(wait.run, wait.job),
+    machineName(wait.machine),
+    h("span", "asked ", clock("ago", wait.since)),
+  );
   const element = h(
     "article.card.approval",
     { "aria-label": `${title} ${wait.job}` },
     h("header", h("div", h("h2", title), about), time),
     h("div.stack.subject", question(wait), h("div", h("h3", "Input"), data(wait.input))),
-    h("div.history", folded("What led to it", () => lastSteps(wait), matchMedia("(min-width: 860px)").matches)),
+    h(
+      "div.history",
+      folded("What led to it", () => lastSteps(wait), matchMedia("(min-width: 860px)").matches),
+    ),
     answer,
   );
   return { element, close };

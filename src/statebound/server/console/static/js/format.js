@@ -15,7 +15,12 @@ export function usd(amount) {
   return new Intl.NumberFormat("en-US", { style: "currency", currency: "USD", ...digits }).format(amount);
 }
 
-const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 
 /** The two largest units, such as "23h 59m". */
 export function duration(seconds, most = 2) {
@@ -42,10 +47,24 @@ export function left(moment) {
 
 export const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1).toWellFormed()}…` : text);
 
-export const isRecord = (value) => typeof value === "object" && !!value && !Array.isArray(value) && !JSON.isRawJSON?.(value);
+export const isRecord = (value) =>
+  typeof value === "object" && !!value && !Array.isArray(value) && !JSON.isRawJSON?.(value);
 
 /** Text as it is, and anything else as JSON. */
 export const asText = (value, indent) => (typeof value === "string" ? value : JSON.stringify(value, null, indent));
+
+/** A value on one line, to be skimmed: no braces and no quotes. */
+export function gist(value) {
+  const words = (part) => {
+    if (Array.isArray(part)) return part.map(words).join(", ");
+    return isRecord(part)
+      ? Object.entries(part)
+          .map(([name, member]) => `${name}: ${words(member)}`)
+          .join(", ")
+      : asText(part);
+  };
+  return shorten(words(value), 200);
+}
 
 /** Spells out characters that are invisible or that turn text round, which could make a call look like another. */
 export function visible(text) {

@@ -22,7 +22,12 @@ let fields = 0;
 export function field(label, control, hint) {
   control.id = `field-${++fields}`;
   if (hint) control.setAttribute("aria-describedby", `hint-${fields}`);
-  return h("div.field", h("label", { for: control.id }, label), control, hint && h("small", { id: `hint-${fields}` }, hint));
+  return h(
+    "div.field",
+    h("label", { for: control.id }, label),
+    control,
+    hint && h("small", { id: `hint-${fields}` }, hint),
+  );
 }
 
 export const options = (choices) => choices.map(([value, label = value]) => h("option", { value }, label));
@@ -70,7 +75,13 @@ export function ask({ title, about, content, action, danger, submit }) {
     await submit(values);
     dialog.close();
   });
-  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, h("h2", title), about && h("p", about), body);
+  const dialog = h(
+    "dialog",
+    { "aria-label": title, onclose: () => dialog.remove() },
+    h("h2", title),
+    about && h("p", about),
+    body,
+  );
   document.body.append(dialog);
   dialog.showModal();
 }

@@ -52,7 +52,9 @@ async function route() {
       await signIn(token);
     } catch (error) {
       document.title = "Sign in · Statebound";
-      fill(app, signInPage(token || error.status !== 401 ? error : null, route)).querySelector("input").focus();
+      fill(app, signInPage(token || error.status !== 401 ? error : null, route))
+        .querySelector("input")
+        .focus();
       return;
     }
   }

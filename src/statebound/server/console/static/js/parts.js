@@ -28,6 +28,16 @@ export function icon(name) {
 
 export const OUTCOME_TONES = { done: "good", escalate: "warn", abort: "bad" };
 
+export const WAITS = {
+  approval: "Waiting for approval",
+  callback: "Waiting for a callback",
+  signal: "Waiting for a signal",
+  delay: "Waiting for a timer",
+  children: "Waiting for children",
+  credit: "Waiting for credit",
+  halt: "Held by the halt",
+};
+
 const STATUSES = {
   COMPLETED: ["Completed", "good"],
   FAILED: ["Failed", "bad"],
@@ -49,6 +59,8 @@ export function statusBadge({ status, outcome }) {
   const [label, tone] = STATUSES[status] ?? [status, "plain"];
   return badge(outcome === "escalate" ? "warn" : tone, label);
 }
+
+export const scriptedBadge = () => badge("plain", "Scripted model");
 
 export const runLink = (id, ...content) => h("a", { href: `#${runPath(id)}` }, content);
 
@@ -80,7 +92,14 @@ export const empty = (title, hint) => h("div.empty", h("strong", title), h("p", 
 
 export const tile = (label, figure, note) => h("div.tile", h("dt", label), h("dd", h("b", figure), h("small", note)));
 
-export const facts = (pairs) => h("dl.facts", pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+/** One of Statebound's own messages, in which backticks mark code. */
+export const worded = (message) => message.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    pairs.map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 
 /** Any JSON value: an object as its members, one to a line. */
 export function data(value) {
@@ -101,16 +120,32 @@ export function table(head, rows) {
   return h("table", h("thead", h("tr", head.map(heading))), h("tbody", rows));
 }
 
-export function runTable(runs) {
-  const dated = runs.some((run) => run.created_at);
+function whereabouts({ status, state, waiting }) {
+  const wait = status === "QUEUED" && WAITS[waiting?.kind];
+  return h("span.faint", wait || (state && `In ${state}`));
+}
+
+/** Children all have their parent's job, so they go by id. */
+export function runTable(runs, { children = false } = {}) {
   const line = (run) => [
-    runLink(run.id, run.job),
-    machineName(run.machine),
+    runLink(run.id, children ? run.id : run.job),
+    [machineName(run.machine), run.scripted && h("small", " scripted")],
     statusBadge(run),
-    run.outcome ? [run.outcome, run.reason && h("code", run.reason)] : h("span.faint", run.state && `in ${run.state}`),
+    run.outcome ? [run.outcome, run.reason && h("code", run.reason)] : whereabouts(run),
     usd(run.spent_usd),
-    ...(dated ? [clock("ago", run.created_at)] : []),
+    ...(children ? [] : [clock("ago", run.created_at)]),
   ];
-  const head = ["Job", "Machine", "Status", "Outcome", "Spent", ...(dated ? ["Started"] : [])];
-  return h("div.runs", table(head, runs.map((run) => h("tr", line(run).map((cell) => h("td", cell))))));
+  const head = [children ? "Run" : "Job", "Machine", "Status", "Outcome", "Spent", ...(children ? [] : ["Started"])];
+  return h(
+    "div.runs",
+    table(
+      head,
+      runs.map((run) =>
+        h(
+          "tr",
+          line(run).map((cell) => h("td", cell)),
+        ),
+      ),
+    ),
+  );
 }

@@ -16,13 +16,24 @@ function blankInput(schema) {
 }
 
 function askToStart(machines) {
-  const input = h("textarea.code", { name: "input", rows: 7, required: true, spellcheck: "false" }, blankInput(machines[0].input));
-  const machine = select({ name: "machine" }, machines.map(({ name }) => [name]));
+  const input = h(
+    "textarea.code",
+    { name: "input", rows: 7, required: true, spellcheck: "false" },
+    blankInput(machines[0].input),
+  );
+  const machine = select(
+    { name: "machine" },
+    machines.map(({ name }) => [name]),
+  );
   machine.addEventListener("change", () => (input.value = blankInput(machines[machine.selectedIndex].input)));
   const job = h("input", { name: "job", placeholder: "Optional" });
   ask({
     title: "Start a run",
-    content: [field("Machine", machine), field("Input", input, "JSON."), field("Job", job, "The same job is never run twice.")],
+    content: [
+      field("Machine", machine),
+      field("Input", input, "JSON."),
+      field("Job", job, "The same job is never run twice."),
+    ],
     action: "Start",
     async submit(values) {
       location.hash = runPath((await post("/runs", { ...values, input: readJson(values.input) })).id);
@@ -32,7 +43,9 @@ function askToStart(machines) {
 
 function listing({ runs, next }, { before, ...filters }) {
   const filtered = Object.values(filters).some(Boolean);
-  const none = filtered ? ["No runs match", "A job or a reason must be given in full."] : ["No runs yet", "Runs appear here as soon as they are submitted."];
+  const none = filtered
+    ? ["No runs match", "A job or a reason must be given in full."]
+    : ["No runs yet", "Runs appear here as soon as they are submitted."];
   const page = (label, before) => h("a.button", { href: withQuery("#/runs", { ...filters, before }) }, label);
   return [
     h("div.card.flush", runs.length ? runTable(runs) : empty(...none)),
@@ -43,15 +56,27 @@ function listing({ runs, next }, { before, ...filters }) {
 export async function runsPage({ query, signal }) {
   const { machines } = await get("/machines");
   const names = new Set([...machines.map(({ name }) => name), query.machine].filter(Boolean));
-  const choice = (name, label, any, choices) => select({ name, "aria-label": label }, [["", any], ...choices], query[name]);
-  const typed = (name, label) => h("input", { name, type: "search", "aria-label": label, placeholder: label, value: query[name] });
+  const choice = (name, label, any, choices) =>
+    select({ name, "aria-label": label }, [["", any], ...choices], query[name]);
+  const typed = (name, label) =>
+    h("input", { name, type: "search", "aria-label": label, placeholder: label, value: query[name] });
   const filters = h(
     "form.filters",
     { role: "search", onsubmit: (event) => event.preventDefault() },
     typed("job", "Job"),
-    choice("machine", "Machine", "Any machine", [...names].map((name) => [name])),
+    choice(
+      "machine",
+      "Machine",
+      "Any machine",
+      [...names].map((name) => [name]),
+    ),
     choice("status", "Status", "Any status", STATUS_CHOICES),
-    choice("outcome", "Outcome", "Any outcome", Object.keys(OUTCOME_TONES).map((outcome) => [outcome])),
+    choice(
+      "outcome",
+      "Outcome",
+      "Any outcome",
+      Object.keys(OUTCOME_TONES).map((outcome) => [outcome]),
+    ),
     typed("reason", "Reason"),
   );
   filters.addEventListener("input", () => {

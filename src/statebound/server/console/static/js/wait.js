@@ -10,8 +10,15 @@ export const timeLeft = (wait) => wait.expires_at && badge("plain", icon("clock"
 
 /** Each argument as JSON, so that 100 and "100" differ, with nothing cut and nothing invisible. */
 export function exactCall(tool, args) {
-  const members = Object.entries(args ?? {}).map(([name, value]) => [visible(name), h("pre", visible(JSON.stringify(value, null, 2)))]);
-  return h("div.call", h("p", icon("tool"), h("strong", tool)), members.length ? facts(members) : h("p.faint", "No arguments."));
+  const members = Object.entries(args ?? {}).map(([name, value]) => [
+    visible(name),
+    h("pre", visible(JSON.stringify(value, null, 2))),
+  ]);
+  return h(
+    "div.call",
+    h("p", icon("tool"), h("strong", tool)),
+    members.length ? facts(members) : h("p.faint", "No arguments."),
+  );
 }
 
 export function question(wait) {
@@ -28,12 +35,25 @@ export function answerForm(wait, answered = () => {}) {
   // A text area, since Enter in a one-line field would press the first button.
   const [content, buttons] = approval
     ? [
-        field("Comment", h("textarea", { name: "comment", rows: 2, placeholder: "Optional. It is kept in the journal." })),
+        field(
+          "Comment",
+          h("textarea", { name: "comment", rows: 2, placeholder: "Optional. It is kept in the journal." }),
+        ),
         [choice("button.risky", "reject", "Reject"), choice("button.primary", "approve", "Approve")],
       ]
-    : [field("Signal", h("textarea.code", { name: "data", rows: 3, required: true }), "JSON, such as \"yes\" or {\"paid\": true}."), choice("button.primary", "signal", "Send")];
+    : [
+        field(
+          "Signal",
+          h("textarea.code", { name: "data", rows: 3, required: true }),
+          'JSON, such as "yes" or {"paid": true}.',
+        ),
+        choice("button.primary", "signal", "Send"),
+      ];
   const element = form(content, buttons, async ({ answer, comment, data }) => {
-    await post(`${runPath(wait.run)}/${answer}`, { wait: wait.id, ...(approval ? { comment } : { data: readJson(data) }) });
+    await post(`${runPath(wait.run)}/${answer}`, {
+      wait: wait.id,
+      ...(approval ? { comment } : { data: readJson(data) }),
+    });
     answered(answer);
   });
   return h("div.answer", element);

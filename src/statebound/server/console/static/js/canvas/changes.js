@@ -33,7 +33,9 @@ export function changeKind(machine, document, name, kind, keys) {
   const needed = Object.entries(STARTERS[kind]?.(document, machine) ?? {}).filter(([key]) => !(key in state));
   return [
     set(["states", name, "kind"], kind),
-    ...Object.keys(state).filter((key) => !(key in keys)).map((key) => remove(["states", name, key])),
+    ...Object.keys(state)
+      .filter((key) => !(key in keys))
+      .map((key) => remove(["states", name, key])),
     ...needed.map(([key, value]) => set(["states", name, key], value)),
   ];
 }
@@ -43,14 +45,19 @@ export function renameState({ start, states, rows }, old, name) {
   const mentions = [
     ...(start === old ? [["start"]] : []),
     ...[...states].filter(([, state]) => state.of === old).map(([other]) => ["states", other, "of"]),
-    ...rows.flatMap((row) => ["from", "to"].filter((end) => row[end] === old).map((end) => ["transitions", row.index, end])),
+    ...rows.flatMap((row) =>
+      ["from", "to"].filter((end) => row[end] === old).map((end) => ["transitions", row.index, end]),
+    ),
   ];
   return [...mentions.map((path) => set(path, name)), { op: "rename", path: ["states", old], value: name }];
 }
 
 export function removeState({ states, rows }, name) {
   const touching = rows.filter((row) => row.from === name || row.to === name).reverse();
-  return [...touching.map((row) => remove(["transitions", row.index])), ...(states.has(name) ? [remove(["states", name])] : [])];
+  return [
+    ...touching.map((row) => remove(["transitions", row.index])),
+    ...(states.has(name) ? [remove(["states", name])] : []),
+  ];
 }
 
 /** A row for the first event that the state does not yet always handle. It goes after the state's others, and before `*`. */

@@ -19,6 +19,7 @@ export class Draft extends EventTarget {
   past = [];
   future = [];
   review = null;
+  failing = false;
   machine = outline(null);
   #queue = Promise.resolve();
   #typing = null;
@@ -26,13 +27,18 @@ export class Draft extends EventTarget {
   /** `base` is the served machine's name, or "" for a new one. `source` is the text to begin from. */
   constructor(base, source, signal) {
     super();
-    Object.assign(this, { base, source, text: source, key: `statebound.draft.${base}` });
+    Object.assign(this, { base, source, origin: source, text: source, key: `statebound.draft.${base}` });
     this.#load();
     addEventListener("storage", ({ key }) => key === this.key && this.#then(() => this.#load()), { signal });
   }
 
   get edited() {
     return this.text !== this.source;
+  }
+
+  /** Whether the served file has changed since this draft was taken from it. */
+  get outdated() {
+    return this.edited && this.origin !== this.source;
   }
 
   /** Resolves once every change asked for so far is made and reviewed. */
@@ -83,13 +89,13 @@ export class Draft extends EventTarget {
       try {
         await work();
         await this.#check();
-        return true;
+        this.failing = false;
       } catch (error) {
         notify(error.message);
-        return false;
-      } finally {
-        this.dispatchEvent(new Event("change"));
+        this.failing = true;
       }
+      this.dispatchEvent(new Event("change"));
+      return !this.failing;
     }));
   }
 
@@ -105,6 +111,7 @@ export class Draft extends EventTarget {
 
   #write(text, sameStep = false) {
     if (text === this.text) return;
+    if (!this.edited) this.origin = this.source;
     if (!sameStep) this.past = [...this.past, this.text].slice(-MOST_STEPS);
     this.future = [];
     this.text = text;
@@ -112,7 +119,12 @@ export class Draft extends EventTarget {
   }
 
   #save() {
-    const kept = { text: this.edited ? this.text : null, past: newest(this.past), future: newest(this.future) };
+    const kept = {
+      text: this.edited ? this.text : null,
+      origin: this.origin,
+      past: newest(this.past),
+      future: newest(this.future),
+    };
     try {
       localStorage.setItem(this.key, JSON.stringify(kept));
     } catch {
@@ -122,8 +134,8 @@ export class Draft extends EventTarget {
 
   #load() {
     try {
-      const { text, past, future } = JSON.parse(localStorage.getItem(this.key));
-      Object.assign(this, { text: text ?? this.source, past, future });
+      const { text, ...history } = JSON.parse(localStorage.getItem(this.key));
+      Object.assign(this, { text: text ?? this.source, ...history });
     } catch {
       // Nothing is stored, or storage is off, which the first change will say.
     }

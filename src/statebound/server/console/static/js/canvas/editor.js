@@ -17,7 +17,9 @@ export class Editor extends EventTarget {
     this.draft = draft;
     this.kinds = new Map(states.additionalProperties.allOf.map(({ then }) => [then.properties.kind.enum[0], then]));
     this.forms = { machine: schema, budget, row: transitions.items };
-    draft.addEventListener("change", () => this.select(this.#exists(this.selected) ? this.selected : {}, this.connecting));
+    draft.addEventListener("change", () =>
+      this.select(this.#exists(this.selected) ? this.selected : {}, this.connecting),
+    );
   }
 
   #exists({ state, row }) {
@@ -57,37 +59,53 @@ export class Editor extends EventTarget {
 
   askForState() {
     const name = h("input", { name: "name", required: true, autocomplete: "off", spellcheck: "false" });
-    const kind = select({ name: "kind" }, [...this.kinds.keys()].map((kind) => [kind]), "agent");
+    const kind = select(
+      { name: "kind" },
+      [...this.kinds.keys()].map((kind) => [kind]),
+      "agent",
+    );
     ask({
       title: "Add a state",
       content: [field("Name", name), field("Kind", kind)],
       action: "Add",
       submit: async ({ name, kind }) => {
         const edits = changes.addState(this.draft.machine, this.draft.review.document ?? {}, name.trim(), kind);
-        await this.draft.edit(() => edits, () => (this.selected = { state: name.trim() }));
+        await this.draft.edit(
+          () => edits,
+          () => (this.selected = { state: name.trim() }),
+        );
       },
     });
   }
 
   rename(part, name) {
-    return this.draft.edit((machine) => changes.renameState(machine, part.state, name), () => (part.state = name));
+    return this.draft.edit(
+      (machine) => changes.renameState(machine, part.state, name),
+      () => (part.state = name),
+    );
   }
 
   changeKind(part, kind) {
     const { properties } = this.kinds.get(kind);
-    return this.draft.edit((machine) => changes.changeKind(machine, this.draft.review.document, part.state, kind, properties));
+    return this.draft.edit((machine) =>
+      changes.changeKind(machine, this.draft.review.document, part.state, kind, properties),
+    );
   }
 
   /** `by` is -1 to try the row earlier, and 1 to try it later. */
   move(part, by) {
-    return this.draft.edit(() => [{ op: "lower", path: ["transitions", part.row + Math.min(by, 0)] }], () => (part.row += by));
+    return this.draft.edit(
+      () => [{ op: "lower", path: ["transitions", part.row + Math.min(by, 0)] }],
+      () => (part.row += by),
+    );
   }
 
   remove(part) {
     // A second press, while the first is on its way, must not take the row that has moved up into its place.
     if (part.removing || (part.state === undefined && part.row === undefined)) return;
     part.removing = true;
-    const plan = (machine) => (part.row === undefined ? changes.removeState(machine, part.state) : [changes.remove(["transitions", part.row])]);
+    const plan = (machine) =>
+      part.row === undefined ? changes.removeState(machine, part.state) : [changes.remove(["transitions", part.row])];
     this.draft.edit(plan, () => (this.selected = {})).then(() => (part.removing = false));
   }
 

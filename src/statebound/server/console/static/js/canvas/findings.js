@@ -3,7 +3,7 @@
 import { h, region } from "../dom.js";
 import { count, duration, plural, usd } from "../format.js";
 import { button } from "../forms.js";
-import { facts, icon } from "../parts.js";
+import { facts, icon, worded } from "../parts.js";
 
 const SHOWN = 50;
 
@@ -15,26 +15,50 @@ function certificate(worst, binds) {
     figure("tokens", "Tokens", count(worst.tokens)),
     figure("transitions", "Transitions", count(worst.transitions)),
     figure("seconds", "Time", duration(worst.seconds, 4)),
-    ...Object.entries(worst.tool_calls).map(([tool, calls]) => figure(`tool_calls.${tool}`, ["Calls of ", h("code", tool)], count(calls))),
-    ...Object.entries(worst.totals).map(([name, total]) => figure(`totals.${name}`, ["Sum of ", h("code", name)], total)),
+    ...Object.entries(worst.tool_calls).map(([tool, calls]) =>
+      figure(`tool_calls.${tool}`, ["Calls of ", h("code", tool)], count(calls)),
+    ),
+    ...Object.entries(worst.totals).map(([name, total]) =>
+      figure(`totals.${name}`, ["Sum of ", h("code", name)], total),
+    ),
   ]);
 }
 
-/** `reveal` is given the line of a problem that is clicked. */
-export function findings(draft, reveal) {
-  const item = (tone) => ({ code, line, message }) =>
-    h(`li.${tone}`, button([h("span.row", h("code", code), line && h("small", `line ${line}`)), h("span", message)], () => reveal(line)));
-  const element = region(h("section.findings", { "aria-label": "Check" }), ({ ok, machine, problems, warnings, worst_case, covers }, binds) => [
-    h(
-      `header.${ok ? "good" : "bad"}`,
-      h("span.emblem", icon(ok ? "check" : "cross")),
-      h("div", { role: "status" }, h("h2", ok ? "Proved" : "Refused"), h("small", ok ? machine : plural(problems.length, "problem"))),
-    ),
+function heading(tone, mark, title, note) {
+  return h(`header.${tone}`, h("span.emblem", icon(mark)), h("div", h("h2", title), h("small", note)));
+}
+
+function report({ report: { ok, machine, problems, warnings, worst_case, covers }, binds }, reveal) {
+  const item =
+    (tone) =>
+    ({ code, line, message }) =>
+      h(
+        `li.${tone}`,
+        button([h("span.row", h("code", code), line && h("small", `line ${line}`)), h("span", worded(message))], () =>
+          reveal(line),
+        ),
+      );
+  return [
+    ok
+      ? heading("good", "check", "Proved", machine)
+      : heading("bad", "cross", "Refused", plural(problems.length, "problem")),
     h("ul.stack", problems.slice(0, SHOWN).map(item("bad"))),
     worst_case && h("div.certificate", h("h3", "Worst case of one run"), certificate(worst_case, binds)),
     h("ul.stack", warnings.slice(0, SHOWN).map(item("warn"))),
     worst_case && h("small", covers),
-  ]);
-  draft.addEventListener("change", () => draft.review && element.show(draft.review.report, draft.review.binds));
+  ];
+}
+
+/** `reveal` is given the line of a problem that is clicked. */
+export function findings(draft, reveal) {
+  const element = region(h("section.findings", { "aria-label": "Check", "aria-live": "polite" }), (found) =>
+    found ? report(found, reveal) : heading("plain", "alert", "Not checked", "The latest change has no answer."),
+  );
+  // A certificate for an earlier text would be a false promise.
+  draft.addEventListener("change", () => {
+    const { review, text, failing } = draft;
+    if (review?.text === text) element.show({ report: review.report, binds: review.binds });
+    else if (failing) element.show(null);
+  });
   return element;
 }

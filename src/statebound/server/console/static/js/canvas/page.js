@@ -33,21 +33,31 @@ async function download(draft) {
   const href = URL.createObjectURL(new Blob([draft.text], { type: "application/yaml" }));
   h("a", { href, download: `${asText(draft.review?.document?.name ?? "machine")}.yaml` }).click();
   URL.revokeObjectURL(href);
-  if (!draft.review?.report.ok) notify("exported, but it will not run until its problems are mended");
+  if (draft.review?.report.ok === false) notify("exported, but it will not run until its problems are mended");
 }
 
 function toolbar(editor, sources) {
   const { draft } = editor;
-  const machine = select({ "aria-label": "Machine" }, [...Object.keys(sources).map((name) => [name]), ["", "New machine"]]);
+  const machine = select({ "aria-label": "Machine" }, [
+    ...Object.keys(sources).map((name) => [name]),
+    ["", "New machine"],
+  ]);
   machine.value = draft.base;
-  machine.addEventListener("change", () => (location.hash = withQuery("#/canvas", machine.value ? { machine: machine.value } : { new: 1 })));
+  machine.addEventListener(
+    "change",
+    () => (location.hash = withQuery("#/canvas", machine.value ? { machine: machine.value } : { new: 1 })),
+  );
   const step = (mark, label, action) => button(icon(mark), action, { "aria-label": label, title: label });
   const [undo, redo] = [step("undo", "Undo", draft.undo), step("redo", "Redo", draft.redo)];
   const reset = button("Start again", draft.reset, { class: "quiet", title: "Drop every change. This can be undone." });
   const note = h("small");
   draft.addEventListener("change", () => {
     [undo.disabled, redo.disabled, reset.hidden] = [!draft.past.length, !draft.future.length, !draft.edited];
-    fill(note, draft.edited ? "Draft kept in this browser" : draft.base && "A copy of the served file");
+    const kept = draft.outdated ? "The served file has changed since this draft began" : "Draft kept in this browser";
+    fill(note, draft.edited ? kept : draft.base && "A copy of the served file").classList.toggle(
+      "warn",
+      draft.outdated,
+    );
   });
   return h(
     "header.toolbar",
@@ -56,12 +66,22 @@ function toolbar(editor, sources) {
     button([icon("plus"), "Add state"], () => editor.askForState()),
     undo,
     redo,
-    h("div.row.aside", note, reset, button([icon("download"), "Export YAML"], () => download(draft), { class: "primary" })),
+    h(
+      "div.row.aside",
+      note,
+      reset,
+      button([icon("download"), "Export YAML"], () => download(draft), { class: "primary" }),
+    ),
   );
 }
 
 function yamlEditor(draft) {
-  const area = h("textarea.code.source", { "aria-label": "YAML", spellcheck: "false", wrap: "off", oninput: () => draft.type(area.value) });
+  const area = h("textarea.code.source", {
+    "aria-label": "YAML",
+    spellcheck: "false",
+    wrap: "off",
+    oninput: () => draft.type(area.value),
+  });
   draft.addEventListener("change", () => {
     if (area.value !== draft.text.replaceAll("\r\n", "\n")) area.value = draft.text;
   });
@@ -89,7 +109,7 @@ function sidePanel(views) {
 export async function canvasPage({ query, signal }) {
   const { sources, schema } = await get("/console/canvas");
   const base = query.new ? "" : (query.machine ?? Object.keys(sources)[0] ?? "");
-  if (base && !Object.hasOwn(sources, base)) throw new Error(`no machine named ${base} is served here`);
+  if (base && !Object.hasOwn(sources, base)) throw new Error(`no file of a machine named ${base} is served here`);
   const draft = new Draft(base, base ? sources[base] : NEW_MACHINE, signal);
   const editor = new Editor(draft, schema);
   const [details, yaml] = [inspector(editor), yamlEditor(draft)];

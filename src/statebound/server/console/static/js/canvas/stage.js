@@ -8,7 +8,7 @@ import { ANY_STATE, TERMINALS } from "../outline.js";
 import { empty, icon } from "../parts.js";
 
 const [SMALLEST_FIT, ZOOM_STEP] = [0.6, 1.25];
-const HINT = "Drag from a state's dot to connect it. Keys: N new state, C connect, Enter edit, Delete.";
+const HINT = "Drag from a state's dot to connect it. Keys: arrows move, Enter edits, C connects, N adds.";
 const ARROWS = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 };
 
 function partOf(element) {
@@ -20,7 +20,8 @@ function makeOperable({ states, rows }) {
   for (const part of [...states.values(), ...rows.values()]) {
     const { state } = partOf(part);
     const name = state === undefined ? `Row ${part.firstChild.textContent}` : `State ${state}`;
-    for (const [key, value] of Object.entries({ tabindex: -1, role: "button", "aria-label": name })) part.setAttribute(key, value);
+    for (const [key, value] of Object.entries({ tabindex: -1, role: "button", "aria-label": name }))
+      part.setAttribute(key, value);
     if (state !== undefined && !TERMINALS.includes(state)) {
       const box = part.querySelector("rect");
       part.append(svg("circle.handle", { cx: box.getAttribute("width") / 2, r: 6 }));
@@ -50,7 +51,8 @@ export function stage(editor, inspect) {
     const broken = draft.review?.document === null;
     board.classList.toggle("broken", broken);
     board.classList.toggle("connecting", editor.connecting !== null);
-    const connecting = editor.connecting !== null && `Choose where the row from ${editor.connecting} leads. Escape stops.`;
+    const connecting =
+      editor.connecting !== null && `Choose where the row from ${editor.connecting} leads. Escape stops.`;
     fill(hint, broken ? "The YAML cannot be read. Mend it, or undo." : connecting || HINT);
     if (!graph) return;
     const faulty = new Set(draft.review.report.problems.map(({ line }) => find(editor.partAt(line) ?? {})));
@@ -85,7 +87,8 @@ export function stage(editor, inspect) {
 
   function dragRow(down) {
     const from = partOf(down.target).state;
-    const at = ({ clientX, clientY }) => new DOMPoint(clientX, clientY).matrixTransform(graph.element.getScreenCTM().inverse());
+    const at = ({ clientX, clientY }) =>
+      new DOMPoint(clientX, clientY).matrixTransform(graph.element.getScreenCTM().inverse());
     const { x, y } = at(down);
     const band = graph.element.appendChild(svg("line.band", { x1: x, y1: y, x2: x, y2: y }));
     const drag = new AbortController();
@@ -107,7 +110,7 @@ export function stage(editor, inspect) {
   }
 
   board.addEventListener("pointerdown", (event) => {
-    if (event.button !== 0 || board.ariaBusy) return;
+    if (event.button !== 0 || (board.ariaBusy && "row" in partOf(event.target))) return;
     if (event.target.matches(".handle") && editor.connecting === null) dragRow(event);
     else editor.choose(partOf(event.target));
   });
@@ -140,7 +143,13 @@ export function stage(editor, inspect) {
   });
   new ResizeObserver(() => requestAnimationFrame(() => resize())).observe(board);
 
-  const control = (mark, label, wanted) => button(icon(mark), () => resize(wanted()), { "aria-label": label, title: label });
-  const zooms = h("div.zoom", control("minus", "Zoom out", () => scale / ZOOM_STEP), control("fit", "Fit", () => null), control("plus", "Zoom in", () => scale * ZOOM_STEP));
+  const control = (mark, label, wanted) =>
+    button(icon(mark), () => resize(wanted()), { "aria-label": label, title: label });
+  const zooms = h(
+    "div.zoom",
+    control("minus", "Zoom out", () => scale / ZOOM_STEP),
+    control("fit", "Fit", () => null),
+    control("plus", "Zoom in", () => scale * ZOOM_STEP),
+  );
   return { element: h("div.stage", board, hint, zooms), focus: () => (find(editor.selected) ?? parts()[0])?.focus() };
 }

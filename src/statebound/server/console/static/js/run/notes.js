@@ -1,29 +1,34 @@
 // What the timeline says of each entry that makes a line by itself. Bookkeeping entries have no line.
 
-import { asText, duration, plural, shorten } from "../format.js";
+import { duration, gist, plural } from "../format.js";
+import { WAITS } from "../parts.js";
 
-const FAILURES = ["eval_fail", "timeout", "budget_low", "policy", "tool_err", "gave_up", "error", "human_reject", "partial_failure"];
+const FAILURES = [
+  "eval_fail",
+  "timeout",
+  "budget_low",
+  "policy",
+  "tool_err",
+  "gave_up",
+  "error",
+  "human_reject",
+  "partial_failure",
+];
 
 export const isFailure = (event) => FAILURES.includes(event);
 
-export const WAITS = {
-  approval: "Waiting for approval",
-  callback: "Waiting for a callback",
-  signal: "Waiting for a signal",
-  delay: "Waiting for a timer",
-  children: "Waiting for children",
-  credit: "Waiting for credit",
-  halt: "Held by the halt",
-};
-
 const ANSWERS = { approve: ["good", "Approved"], reject: ["bad", "Rejected"], signal: ["plain", "Signal sent"] };
 const REQUESTS = { PAUSED: "Pause", QUEUED: "Resume", CANCELLED: "Cancel" };
-const HOLDS = { halt: "the kill switch is on", shutdown: "its worker is shutting down", memory: "its worker is short of memory" };
+const HOLDS = {
+  halt: "the kill switch is on",
+  shutdown: "its worker is shutting down",
+  memory: "its worker is short of memory",
+};
 
 const by = (title, who) => (who ? `${title} by ${who}` : title);
 const said = (mark, tone, title, text = "") => ({ mark, tone, title, text });
 const trouble = (title, text) => said("alert", "bad", title, text);
-const held = (title, value, ...more) => ({ mark: "text", title, text: shorten(asText(value), 200), parts: [[null, value], ...more] });
+const held = (title, value, ...more) => ({ mark: "text", title, text: gist(value), parts: [[null, value], ...more] });
 
 export const NOTES = {
   created: ({ input }) => held("Input", input),
@@ -32,14 +37,16 @@ export const NOTES = {
   checked: () => said("check", "plain", "Check passed"),
   refused: ({ why }) => said("cross", "warn", "Refused", why),
   repeated: ({ tool }) => said("tool", "plain", tool, "Already made, so its stored result was used."),
-  trimmed: ({ drop }) => said("text", "plain", "Trimmed to fit", drop ? `${plural(drop, "turn")} dropped.` : "Results were cut."),
+  trimmed: ({ drop }) =>
+    said("text", "plain", "Trimmed to fit", drop ? `${plural(drop, "turn")} dropped.` : "Results were cut."),
   raised: ({ why, declined }) => (declined ? said("cross", "warn", "The tool declined", why) : trouble("Error", why)),
   model_failed: ({ why }) => trouble("The model failed", why),
   backoff: ({ limit_ms }) => said("clock", "plain", "Backing off", duration(limit_ms / 1000)),
   overdue: () => trouble("Out of time", "The call was left behind."),
   lost: () => trouble("Lost", "The call's worker is gone, or the run was cancelled."),
   settled: ({ status }) => status === "in_doubt" && trouble("In doubt", "Nobody knows whether this write landed."),
-  undone: ({ status }) => (status === "done" ? said("undo", "plain", "Write undone") : trouble("Not undone", status === "failed" ? "Its undo failed." : "It has no undo.")),
+  undone: ({ status }) =>
+    status !== "done" && trouble("Not undone", status === "failed" ? "Its undo failed." : "It has no undo."),
   held: ({ why }) => said("clock", "warn", "Held", `Because ${HOLDS[why]}.`),
   waited: ({ kind, tool }) => said("clock", "accent", WAITS[kind], tool),
   closed: ({ why }) => why === "expired" && said("clock", "plain", "The wait ran out"),
@@ -50,7 +57,13 @@ export const NOTES = {
   requested: ({ status, who, why }) => said("person", "plain", by(`${REQUESTS[status] ?? status} asked for`, who), why),
   ignored: ({ why }) => said("minus", "plain", "That changed nothing", why),
   spawned: ({ children }) => said("plus", "plain", "Children started", String(children.length)),
-  joined: ({ children }) => said("check", "plain", "Children ended", `${children.filter(({ outcome }) => outcome === "done").length} of ${children.length} done`),
+  joined: ({ children }) =>
+    said(
+      "check",
+      "plain",
+      "Children ended",
+      `${children.filter(({ outcome }) => outcome === "done").length} of ${children.length} done`,
+    ),
   recalled: ({ why }) => said("cross", "warn", "Children cancelled", why),
   damaged: () => trouble("Damaged entry", "It cannot be read. Audit this run."),
 };

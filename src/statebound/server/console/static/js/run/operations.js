@@ -17,14 +17,19 @@ const PROBLEMS = {
 function request(id, verb, label, about, danger = false) {
   const submit = (values) => post(`${runPath(id)}/${verb}`, values);
   const action = `${label} the run`;
-  return button(label, () => ask({ title: `${action}?`, about, content: commentField(), action, danger, submit }), { class: danger && "risky" });
+  return button(label, () => ask({ title: `${action}?`, about, content: commentField(), action, danger, submit }), {
+    class: danger && "risky",
+  });
 }
 
 function askToRetry(id) {
   ask({
     title: "Retry the job?",
     about: "This makes a new run. Writes that the job has made are not made again, and its limits still count.",
-    content: field("Budget in US dollars", h("input", { name: "budget", inputmode: "decimal", placeholder: "As before" })),
+    content: field(
+      "Budget in US dollars",
+      h("input", { name: "budget", inputmode: "decimal", placeholder: "As before" }),
+    ),
     action: "Retry the job",
     async submit(values) {
       location.hash = runPath((await post(`${runPath(id)}/retry`, values)).id);
@@ -35,16 +40,20 @@ function askToRetry(id) {
 async function audit(id) {
   try {
     const { ok, entries, entry, problem } = await get(`${runPath(id)}/audit`);
-    notify(ok ? `The audit passed: all ${count(entries)} entries hold` : `The audit failed at entry ${entry}: ${problem}`);
+    notify(
+      ok ? `The audit passed: all ${count(entries)} entries hold` : `The audit failed at entry ${entry}: ${problem}`,
+    );
   } catch (error) {
     notify(error.message);
   }
 }
 
 export function operations({ id, status, outcome, parent }) {
-  const pause = status === "PAUSED"
-    ? request(id, "resume", "Resume", "It goes back to the queue.")
-    : status !== "AWAITING_APPROVAL" && request(id, "pause", "Pause", "It stops before its next call, and its children with it.");
+  const pause =
+    status === "PAUSED"
+      ? request(id, "resume", "Resume", "It goes back to the queue.")
+      : status !== "AWAITING_APPROVAL" &&
+        request(id, "pause", "Pause", "It stops before its next call, and its children with it.");
   const cancel = request(id, "cancel", "Cancel", "It ends for good. Writes that it has made are not undone.", true);
   const retry = !parent && outcome !== "done" && button("Retry", () => askToRetry(id), { class: "primary" });
   return [
@@ -67,11 +76,32 @@ function repairItem(id, write, later) {
         submit: (values) => post(`${runPath(id)}/repair`, { ...values, write: write.id, landed }),
       }),
     );
-  const open = [h("p", badge("bad", title), " ", about), write.problem === "in_doubt" && may("operate") && h("div.row", record(true, "It landed"), record(false, "It did not land"))];
-  const closed = settled && h("p", badge("good", settled.landed ? "Landed" : "Did not land"), ` Recorded by ${settled.who ?? "an operator"}. `, settled.why);
+  const open = [
+    h("p", badge("bad", title), " ", about),
+    write.problem === "in_doubt" &&
+      may("operate") &&
+      h("div.row", record(true, "It landed"), record(false, "It did not land")),
+  ];
+  const closed =
+    settled &&
+    h(
+      "p",
+      badge("good", settled.landed ? "Landed" : "Did not land"),
+      ` Recorded by ${settled.who ?? "an operator"}. `,
+      settled.why,
+    );
   return h("li.repair", exactCall(write.tool, write.args), h("div.stack", closed || open));
 }
 
 export function repairList(id, writes, later) {
-  return writes.length > 0 && card("Repair list", h("ul.stack", writes.map((write) => repairItem(id, write, later))));
+  return (
+    writes.length > 0 &&
+    card(
+      "Repair list",
+      h(
+        "ul.stack",
+        writes.map((write) => repairItem(id, write, later)),
+      ),
+    )
+  );
 }

@@ -5,7 +5,7 @@ import { fill, h, region } from "../dom.js";
 import { count, duration, sentence, usd } from "../format.js";
 import { drawGraph } from "../graph.js";
 import { follow, keepFresh } from "../live.js";
-import { badge, card, clock, empty, machineName, runLink, runTable, statusBadge } from "../parts.js";
+import { card, clock, empty, machineName, runLink, runTable, scriptedBadge, statusBadge } from "../parts.js";
 import { answerForm, question, timeLeft } from "../wait.js";
 import { operations, repairList } from "./operations.js";
 import { plot, spending } from "./plot.js";
@@ -15,12 +15,12 @@ import { verdict } from "./verdict.js";
 const CHILDREN_SHOWN = 100;
 
 function heading(run) {
-  const scripted = run.scripted && badge("plain", "Scripted model: the replies are canned");
+  const scripted = run.scripted && scriptedBadge();
   const meta = [
     machineName(run.machine),
     h("span", "started ", clock("ago", run.created_at)),
     run.ended_at && h("span", `took ${duration((new Date(run.ended_at) - new Date(run.created_at)) / 1000)}`),
-    h("span", `spent ${usd(run.spent_usd)} of ${usd(run.cap_usd)}`),
+    Number(run.cap_usd) > 0 && h("span", `spent ${usd(run.spent_usd)} of ${usd(run.cap_usd)}`),
     h("span.machine", run.id),
     run.parent && runLink(run.parent, "Parent run"),
   ];
@@ -31,12 +31,24 @@ function heading(run) {
 function childrenCard(children) {
   const shown = children.toSorted((a, b) => (a.outcome === "done") - (b.outcome === "done")).slice(0, CHILDREN_SHOWN);
   const note = shown.length < children.length ? `${shown.length} of ${count(children.length)}` : count(children.length);
-  return shown.length > 0 && h("section.card.flush", h("header", h("h2", "Children"), h("span.aside", note)), runTable(shown));
+  return (
+    shown.length > 0 &&
+    h(
+      "section.card.flush",
+      h("header", h("h2", "Children"), h("span.aside", note)),
+      runTable(shown, { children: true }),
+    )
+  );
 }
 
 function waitCard(wait, id) {
   const title = wait.kind === "approval" ? `Approve ${wait.tool ?? wait.state}?` : `Answer ${wait.tool ?? wait.state}`;
-  const head = h("header", h("h2", title), wait.run !== id && runLink(wait.run, "in a child"), h("span.aside", timeLeft(wait)));
+  const head = h(
+    "header",
+    h("h2", title),
+    wait.run !== id && runLink(wait.run, "in a child"),
+    h("span.aside", timeLeft(wait)),
+  );
   return h("section.card.wait", head, h("div.stack", question(wait)), answerForm(wait));
 }
 
@@ -46,7 +58,8 @@ function waitCards(id) {
   const cards = new Map();
   element.show = (waits) => {
     for (const [key, card] of cards) if (!waits.some((wait) => wait.id === key)) card.remove();
-    for (const wait of waits.filter((wait) => !cards.has(wait.id))) cards.set(wait.id, element.appendChild(waitCard(wait, id)));
+    for (const wait of waits.filter((wait) => !cards.has(wait.id)))
+      cards.set(wait.id, element.appendChild(waitCard(wait, id)));
   };
   return element;
 }
@@ -55,10 +68,11 @@ function markPath({ element, states, rows }, run, entries) {
   const moves = entries.filter(({ type }) => type === "transitioned");
   const fired = new Set(moves.map(({ row }) => row));
   const visited = new Set(run.path);
+  const failed = run.outcome !== "done" && run.package?.failures.at(-1)?.state;
   for (const [name, node] of states) {
     node.classList.toggle("taken", visited.has(name));
     node.classList.toggle("current", name === run.state);
-    node.classList.toggle("failed", !!run.outcome && run.outcome !== "done" && name === run.package.failures.at(-1)?.state);
+    if (name === failed) node.classList.add("failed", "warn");
   }
   for (const [index, edge] of rows) edge.classList.toggle("taken", fired.has(index));
   element.querySelector(".entry").classList.toggle("taken", visited.size > 0);
@@ -106,6 +120,10 @@ export async function runPage({ id, signal }) {
     (error) => fill(picture, empty("No graph", sentence(error.message))),
   );
 
-  const columns = h("div.run-columns", h("div.stack", card("Path", picture)), h("div.stack", cost, card("Timeline", steps.element)));
+  const columns = h(
+    "div.run-columns",
+    h("div.stack", card("Path", picture)),
+    h("div.stack", cost, card("Timeline", steps.element)),
+  );
   return [h("header.page-head", head, actions), summary, waits, repairs, children, columns];
 }

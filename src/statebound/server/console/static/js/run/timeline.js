@@ -1,7 +1,8 @@
 // A run's journal as the visits that it made, each with its turns, calls and refusals. It only ever grows.
 
+import { parseJson } from "../api.js";
 import { fill, h } from "../dom.js";
-import { asText, count, duration, plural, shorten, usd } from "../format.js";
+import { count, duration, gist, plural, usd } from "../format.js";
 import { outline } from "../outline.js";
 import { OUTCOME_TONES, badge, data, folded, icon } from "../parts.js";
 import { NOTES, isFailure } from "./notes.js";
@@ -11,24 +12,26 @@ export function machineOf({ definition, entries }) {
   return outline(definition.machines[entries[0].path ?? ""].meaning);
 }
 
-const oneLine = (value) => shorten(asText(value), 200);
-
 function readArguments(text) {
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch {
     return text;
   }
 }
 
 /** One line, which opens to show its `parts` in full. */
-function step({ mark, tone = "plain", title, text, parts = [] }) {
+function step({ mark, tone = "plain", title, text, parts }) {
   const summary = h("span.gist", text);
   const aside = h("span.aside");
   const line = [icon(mark), h("b", title), summary, aside];
   const body = h("div.parts");
-  const drawParts = () => fill(body, parts.map(([name, value]) => h("div", name && h("h4", name), data(value))));
-  const element = h(`li.step.${tone}`, parts.length || text === undefined ? folded(line, drawParts) : h("div.plain-line", line));
+  const drawParts = () =>
+    fill(
+      body,
+      parts.map(([name, value]) => h("div", name && h("h4", name), data(value))),
+    );
+  const element = h(`li.step.${tone}`, parts ? folded(line, drawParts) : h("div.plain-line", line));
   function add(name, value) {
     parts.push([name, value]);
     if (body.isConnected) drawParts();
@@ -40,17 +43,25 @@ export function timeline(journal) {
   const { states, start } = machineOf(journal);
   const element = h("ol.timeline");
   const visits = new Map();
+  const writes = new Map();
   const began = journal.entries[0].at;
   let steps, turn, call;
   let turns = 0;
 
   function open(title, note, at, tone = "plain") {
     steps = h("ul");
-    element.append(h(`li.visit.${tone}`, h("header", h("h3", title), h("span.faint", note), h("span.aside", `+${duration((at - began) / 1000)}`)), steps));
+    element.append(
+      h(
+        `li.visit.${tone}`,
+        h("header", h("h3", title), h("span.faint", note), h("span.aside", `+${duration((at - began) / 1000)}`)),
+        steps,
+      ),
+    );
   }
   function enter(state, at) {
     visits.set(state, (visits.get(state) ?? 0) + 1);
-    if (states.has(state)) open(state, [states.get(state).kind, visits.get(state) > 1 && ` · visit ${visits.get(state)}`], at);
+    if (states.has(state))
+      open(state, [states.get(state).kind, visits.get(state) > 1 && ` · visit ${visits.get(state)}`], at);
   }
   function add(description) {
     const made = step(description);
@@ -59,7 +70,7 @@ export function timeline(journal) {
   }
   function startCall(title, args) {
     call = add({ mark: "tool", title, parts: args ? [["Arguments", args]] : [] });
-    fill(call.summary, args && oneLine(args));
+    fill(call.summary, args && gist(args));
     fill(call.aside, "running");
   }
   function endFlight(word) {
@@ -71,13 +82,12 @@ export function timeline(journal) {
     created: (entry) => open("Submitted", entry.who && `by ${entry.who}`, entry.at),
     moved: (entry) => entry.status === "RUNNING" && !visits.size && enter(start, entry.at),
     model_called(entry) {
-      turn = add({ mark: "turn", title: `Turn ${++turns}` });
-      turn.add("Model", entry.model);
+      turn = add({ mark: "turn", title: `Turn ${++turns}`, parts: [["Model", entry.model]] });
       fill(turn.aside, `asking ${entry.model}`);
     },
     replied({ reply: { text, calls = [], cut_off } }) {
       const asked = calls.length > 0 && `calls ${calls.map(({ name }) => name).join(", ")}`;
-      fill(turn.summary, oneLine([cut_off && "cut off", asked, text].filter(Boolean).join(" · ")));
+      fill(turn.summary, gist([cut_off && "cut off", asked, text].filter(Boolean).join(" · ")));
       if (text) turn.add("Reply", text);
       for (const each of calls) turn.add(each.name, readArguments(each.arguments));
     },
@@ -86,11 +96,17 @@ export function timeline(journal) {
       fill(turn.aside, overrun && badge("bad", "overrun"), estimate && "at most ", amount);
       turn.add("Charged", `${usd(cost.usd)} for ${count(cost.tokens)} tokens`);
     },
-    tool_called: (entry) => startCall(entry.again ? `${entry.tool}, sent again` : entry.tool, entry.args),
+    tool_called(entry) {
+      if (entry.key) writes.set(entry.key, entry);
+      startCall(entry.again ? `${entry.tool}, sent again` : entry.tool, entry.args);
+    },
+    joined({ children }) {
+      for (const write of children.flatMap((child) => child.writes)) writes.set(write.key, write);
+    },
     function_called: (entry) => startCall(entry.call),
-    undo_called: () => startCall("Undo"),
+    undo_called: ({ key }) => startCall(`Undo ${writes.get(key)?.tool ?? "a write"}`, writes.get(key)?.args),
     returned({ result = null }) {
-      if (result !== null) call.summary.append(` → ${oneLine(result)}`);
+      if (result !== null) call.summary.append(` → ${gist(result)}`);
       call.add("Result", result);
       endFlight(null);
     },
@@ -100,8 +116,20 @@ export function timeline(journal) {
     lost: () => endFlight("no answer"),
     transitioned(entry) {
       const failed = isFailure(entry.event);
-      const why = failed && entry.data != null && h("div.why", data(entry.data));
-      steps.append(h(`li.exit.${failed ? "warn" : "plain"}`, h("p", h("code", entry.event), entry.reason && h("code", entry.reason), icon("arrow"), h("b", entry.to)), why));
+      const why = failed && entry.data != null && entry.event !== "partial_failure" && h("div.why", data(entry.data));
+      steps.append(
+        h(
+          `li.exit.${failed ? "warn" : "plain"}`,
+          h(
+            "p",
+            h("code", entry.event),
+            entry.reason && entry.reason !== entry.event && h("code", entry.reason),
+            icon("arrow"),
+            h("b", entry.to),
+          ),
+          why,
+        ),
+      );
       steps.parentElement.classList.replace("plain", failed ? "warn" : "passed");
       enter(entry.to, entry.at);
     },

@@ -1,8 +1,7 @@
 // The first thing on a run's page: why it stopped and what to do, or what it is waiting for.
 
 import { h } from "../dom.js";
-import { OUTCOME_TONES, clock, data, icon } from "../parts.js";
-import { WAITS } from "./notes.js";
+import { OUTCOME_TONES, WAITS, clock, data, icon, runLink, worded } from "../parts.js";
 
 const EVENTS = {
   timeout: "ran out of time",
@@ -22,25 +21,51 @@ function panel(tone, mark, title, cause, ...more) {
 
 const aside = (title, content) => h("div.advice", h("h3", title), content);
 
+function evidence(failure) {
+  if (failure.event !== "partial_failure") return data(failure.data);
+  const line = ({ id, outcome, reason }) =>
+    h("p", runLink(id, id), ` ended in ${outcome} `, reason && h("code", reason));
+  return failure.data
+    .filter(({ outcome }) => outcome !== "done")
+    .slice(0, 5)
+    .map(line);
+}
+
 /** What sent the run to its end: a person, its last failure, or else its last move. */
 function cause(run, entries) {
-  const cancel = run.status === "CANCELLED" && entries.findLast(({ type, status }) => type === "requested" && status === run.status);
-  if (cancel) return [h("p", `Cancelled${cancel.who ? ` by ${cancel.who}` : ""}.`), cancel.why && h("blockquote", cancel.why)];
+  const cancel =
+    run.status === "CANCELLED" && entries.findLast(({ type, status }) => type === "requested" && status === run.status);
+  if (cancel)
+    return [h("p", `Cancelled${cancel.who ? ` by ${cancel.who}` : ""}.`), cancel.why && h("blockquote", cancel.why)];
   const move = entries.findLast(({ type }) => type === "transitioned");
-  if (move?.to !== run.outcome) return h("p", run.state ? ["It stopped in ", h("b", run.state), "."] : "It never started.");
+  if (move?.to !== run.outcome)
+    return h("p", run.state ? ["It stopped in ", h("b", run.state), "."] : "It never started.");
   const failure = run.package.failures.at(-1);
   const lastMove = [h("b", run.path.at(-2)), " emitted ", h("code", move.event), "."];
   if (!failure) return h("p", lastMove);
-  const times = run.package.failures.filter(({ state, event }) => state === failure.state && event === failure.event).length;
+  const times = run.package.failures.filter(
+    ({ state, event }) => state === failure.state && event === failure.event,
+  ).length;
   const told = [h("b", failure.state), ` ${EVENTS[failure.event]}${times > 1 ? `, ${times} times` : ""}.`];
-  return [h("p", told, failure.event !== move.event && [" Later, ", lastMove]), failure.data != null && h("blockquote", data(failure.data))];
+  // A failure that the run got over is not why it stopped.
+  const decisive = failure.event === move.event || (failure.reason !== null && failure.reason === run.reason);
+  return [
+    h("p", !decisive && [lastMove, " Earlier, "], told),
+    failure.data != null && h("blockquote", evidence(failure)),
+  ];
 }
 
 function ended(run, entries) {
-  const advice = aside("Recommended action", h("p", run.package.recommended_action));
+  const advice = aside("Recommended action", h("p", worded(run.package.recommended_action)));
   if (run.outcome === "done") {
     const result = run.result !== null && h("blockquote", data(run.result));
-    return panel("good", "check", ["Done", run.reason && h("code", run.reason)], result, run.package.repair.length > 0 && advice);
+    return panel(
+      "good",
+      "check",
+      ["Done", run.reason && h("code", run.reason)],
+      result,
+      run.package.repair.length > 0 && advice,
+    );
   }
   const title = [run.outcome === "escalate" ? "Escalated" : "Aborted", run.reason && h("code", run.reason)];
   return panel(OUTCOME_TONES[run.outcome], "alert", title, cause(run, entries), advice);
