@@ -20,6 +20,8 @@ encode = msgspec.json.Encoder().encode
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _INT64 = range(-(2**63), 2**63)
+_MOST_BYTES_PER_UNIT = 32
+"""As JSON, of one character or one value. The longest is a float."""
 
 
 def clean_text(text: str) -> str:
@@ -35,38 +37,46 @@ def clean(value: object, what: str = "the value") -> Json:
     """
     if value is None:
         return None
-    room = limits.VALUE_BYTES
-    too_large = f"{what} is larger than the limit of {limits.VALUE_BYTES // limits.MIB} MiB"
+    copier = _Copier(what)
+    cleaned = copier.copy(value, 0)
+    if copier.units * _MOST_BYTES_PER_UNIT > limits.VALUE_BYTES and len(encode(cleaned)) > limits.VALUE_BYTES:
+        raise copier.too_large()
+    return cleaned
 
-    def copy(item: object, depth: int) -> Json:
-        # Counted on the way, because a value that shares its parts can be vastly larger than it is in memory.
-        nonlocal room
-        room -= len(item) + 1 if isinstance(item, str) else 1
-        if room < 0:
-            raise InputError(too_large)
+
+class _Copier:
+    """It counts on the way, because a value that shares its parts can be vastly larger than it is in memory."""
+
+    __slots__ = ("units", "what")
+
+    def __init__(self, what: str) -> None:
+        self.what, self.units = what, 0
+
+    def too_large(self) -> InputError:
+        return InputError(f"{self.what} is larger than the limit of {limits.VALUE_BYTES // limits.MIB} MiB")
+
+    def copy(self, item: object, depth: int) -> Json:
+        self.units += len(item) + 1 if isinstance(item, str) else 1
+        if self.units > limits.VALUE_BYTES:
+            raise self.too_large()
         if isinstance(item, str):
             return clean_text(str.__str__(item))
         if item is None or isinstance(item, bool):
             return item
         if isinstance(item, int):
-            return int(item) if int(item) in _INT64 else str(Decimal(item))
+            return int(item) if int(item) in _INT64 else self.copy(str(Decimal(item)), depth)
         if isinstance(item, float):
             return float(item) if math.isfinite(item) else str(item)
         if depth == limits.NESTING:
-            raise InputError(f"{what} is nested deeper than the limit of {limits.NESTING} levels")
-        if isinstance(item, Mapping):
-            return {copy(str(key), depth): copy(member, depth + 1) for key, member in item.items()}
-        if isinstance(item, list | tuple):
-            return [copy(member, depth + 1) for member in item]
+            raise InputError(f"{self.what} is nested deeper than the limit of {limits.NESTING} levels")
+        if isinstance(item, (dict, Mapping)):
+            return {self.copy(str(key), depth): self.copy(member, depth + 1) for key, member in item.items()}
+        if isinstance(item, (list, tuple)):
+            return [self.copy(member, depth + 1) for member in item]
         try:
-            return copy(msgspec.to_builtins(item), depth + 1)
+            return self.copy(msgspec.to_builtins(item), depth + 1)
         except TypeError:
-            raise InputError(f"{what} holds a {type(item).__name__}, which is not JSON") from None
-
-    cleaned = copy(value, 0)
-    if len(encode(cleaned)) > limits.VALUE_BYTES:
-        raise InputError(too_large)
-    return cleaned
+            raise InputError(f"{self.what} holds a {type(item).__name__}, which is not JSON") from None
 
 
 def as_text(value: Json) -> str:
@@ -97,7 +107,7 @@ def parse_usd(amount: object, what: str = "the amount") -> Decimal:
     text = str(amount).strip().removeprefix("$").strip()
     if "," in text:
         raise InputError(f"{what} is {text!r}, and a comma is ambiguous: write dollars as 0.25 or 1250")
-    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", text):
+    if not re.fullmatch(r"(\d+(\.\d*)?|\.\d+)([eE][-+]?\d{1,3})?", text):
         raise InputError(f"{what} is {text!r}, which is not an amount of dollars such as 0.25")
     usd = Decimal(text)
     if usd > limits.USD:

@@ -47,6 +47,14 @@ def use(tool, **args):
     return {"kind": "tool", "tool": tool, "args": {name: str(value) for name, value in args.items()}, "writes": True}
 
 
+def fan(child, most=1000, timeout="1h"):
+    children = [{"machine": f"{child['name']}.json", "for_each": "input.items", "max": most}]
+    return {
+        "out": {"kind": "fan_out", "children": children, "writes": True},
+        "join": {"kind": "fan_in", "of": "out", "timeout": timeout},
+    }
+
+
 def bank(function, effect="write", **keys):
     """A tool of bank.py. An `undo` is given by its bare name too."""
     undo = {"undo": f"tests.runtime.bank:{keys.pop('undo')}"} if "undo" in keys else {}

@@ -199,6 +199,12 @@ async def test_a_refused_call_costs_nothing_and_is_retried_only_if_that_can_help
     assert "scripted error" in run.package["failures"][0]["data"]
 
 
+async def test_a_scripted_failure_is_followed_by_the_next_reply(runtime, tmp_path):
+    (tmp_path / "script.yaml").write_text("[{fail: retry, retry_after: 0}, {finish: second}]")
+    run = await runtime.run(machine({"act": agent()}, models={"m": {"model": f"script:{tmp_path / 'script.yaml'}"}}))
+    assert (run.output["act"], run.scripted) == ("second", True)
+
+
 async def test_retry_after_is_honoured(runtime):
     with Provider([error(429, retry_after=1), finish()]) as provider:
         run = await runtime.run(agent_machine(provider))

@@ -7,18 +7,10 @@ import pytest
 
 from statebound import ConflictError, Runtime, load
 from statebound.proof.worst_case import worst_case
-from tests.runtime.making import agent, bank, document, latest, reaches, running, saved, until, use
+from tests.runtime.making import agent, bank, document, fan, latest, reaches, running, saved, until, use
 from tests.support.provider import Provider, call, finish
 
 pytestmark = pytest.mark.stores
-
-
-def fan(child, most=1000, timeout="1h"):
-    children = [{"machine": f"{child['name']}.json", "for_each": "input.items", "max": most}]
-    return {
-        "out": {"kind": "fan_out", "children": children, "writes": True},
-        "join": {"kind": "fan_in", "of": "out", "timeout": timeout},
-    }
 
 
 def payer(**tool):

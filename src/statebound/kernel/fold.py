@@ -126,8 +126,8 @@ def _landed(run: RunState, entry: e.Replied | e.ModelFailed | e.Returned | e.Rai
         run.visit.retries = run.visit.retries + 1 if type(entry) is e.ModelFailed else 0
         if type(entry) is e.Replied:
             _talk(run).reply(entry.reply)
-            run.replies_by_model[flight.model] = run.replies_by_model.get(flight.model, 0) + 1
-            run.replies_by_state[run.state] = run.replies_by_state.get(run.state, 0) + 1
+        run.asked_by_model[flight.model] = run.asked_by_model.get(flight.model, 0) + 1
+        run.asked_by_state[run.state] = run.asked_by_state.get(run.state, 0) + 1
 
 
 @_folds

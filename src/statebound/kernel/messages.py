@@ -68,7 +68,7 @@ class Offer(_Part, frozen=True):
 
 
 class Request(_Part, frozen=True):
-    """`index` counts the replies that this model alias has given in this run, and `state_index` in this state."""
+    """`index` counts this alias's earlier calls in the run, but those lost in a crash; `state_index` this state's."""
 
     system: str
     messages: Sequence[Message]

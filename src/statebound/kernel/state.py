@@ -58,8 +58,8 @@ class RunState:
     failures: list[dict[str, Json]] = field(default_factory=list)
     fault_reason: str | None = None
     conversations: dict[str, Conversation] = field(default_factory=dict)
-    replies_by_model: dict[str, int] = field(default_factory=dict)
-    replies_by_state: dict[str, int] = field(default_factory=dict)
+    asked_by_model: dict[str, int] = field(default_factory=dict)
+    asked_by_state: dict[str, int] = field(default_factory=dict)
 
     flight: Flight | None = None
     flight_seq: int = 0

@@ -1,6 +1,7 @@
 """The one unit of work: take a run, then perform and commit in turn until it ends or waits."""
 
 import asyncio
+import math
 
 from statebound.kernel import engine
 from statebound.kernel import entries as e
@@ -70,20 +71,12 @@ class Driver:
             self._core.leases.release(lease)
 
     async def _fly(self, lease: Lease, outcome: e.Entry | None, alarm: asyncio.Future[e.Entry | None]) -> None:
-        loop = asyncio.get_running_loop()
         if outcome is not None:
             await self._report(lease, outcome)
         while flight := lease.flight:
             assert lease.journal is not None
-            timer = None
-            if type(flight) is not e.Backoff:
-                timer = loop.call_later(flight.limit_ms / 1000, _overdue, lease, alarm)
-            lease.performing = True
-            try:
-                outcome = await effects.perform(self._core, self._equipment, lease.journal.run, flight)
-            finally:
-                if timer:
-                    timer.cancel()
+            lease.begin_flight(math.inf if type(flight) is e.Backoff else flight.limit_ms / 1000)
+            outcome = await effects.perform(self._core, self._equipment, lease.journal.run, flight)
             if alarm.done() or lease.alarm is not alarm:
                 return
             lease.performing = False
@@ -105,11 +98,6 @@ class Driver:
         lease.journal, still_held = await self._core.transact(land, lease.row.job_key)
         run = lease.journal.run
         lease.flight, lease.flight_seq = run.flight if still_held else None, run.flight_seq
-
-
-def _overdue(lease: Lease, alarm: asyncio.Future[e.Entry | None]) -> None:
-    if lease.alarm is alarm:
-        lease.interrupt(e.Overdue())
 
 
 def _leave_behind(task: asyncio.Task[None]) -> None:

@@ -67,8 +67,8 @@ async def _ask_model(core: Core, equipment: Equipment, run: RunState, call: e.Mo
         messages=conversation.messages,
         tools=equipment.offers[run.created.path, run.state],
         state=run.state,
-        index=run.replies_by_model.get(call.model, 0),
-        state_index=run.replies_by_state.get(run.state, 0),
+        index=run.asked_by_model.get(call.model, 0),
+        state_index=run.asked_by_state.get(run.state, 0),
     )
     try:
         return e.Replied(reply=await equipment.clients[run.created.path, call.model].complete(request))

@@ -5,6 +5,7 @@ Safety does not rest on the heartbeat: every commit names its epoch, so a worker
 
 import asyncio
 import logging
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -34,6 +35,28 @@ class Lease:
     flight_seq: int
     performing: bool = False
     alarm: asyncio.Future[e.Entry | None] | None = None
+    _overdue_at: float = math.inf
+    _timer: asyncio.TimerHandle | None = None
+
+    def begin_flight(self, seconds: float) -> None:
+        """One timer serves flight after flight, since setting and cancelling one for each would slow every step."""
+        loop = asyncio.get_running_loop()
+        self.performing, self._overdue_at = True, loop.time() + seconds
+        if self._overdue_at < (self._timer.when() if self._timer else math.inf):
+            self.stop_timer()
+            self._timer = loop.call_at(self._overdue_at, self._check_time, self._overdue_at)
+
+    def stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _check_time(self, now: float) -> None:
+        self._timer = None
+        if self._overdue_at <= now:
+            self.interrupt(e.Overdue())
+        elif self._overdue_at < math.inf:
+            self._timer = asyncio.get_running_loop().call_at(self._overdue_at, self._check_time, self._overdue_at)
 
     def interrupt(self, outcome: e.Entry | None) -> None:
         """Leave the flight behind, and report `outcome` in its place. With none, report nothing."""
@@ -66,6 +89,7 @@ class Leases:
         self._heart = self._heart or asyncio.create_task(self._beat())
 
     def release(self, lease: Lease) -> None:
+        lease.stop_timer()
         if self._held.get(lease.row.id) is lease:
             del self._held[lease.row.id]
         if lease.flight:

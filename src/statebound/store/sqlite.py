@@ -23,6 +23,9 @@ POLL_SECONDS = 0.05
 
 _APPLICATION_ID = 0x53744264
 
+# With the usual 4,096, entries of a few KB leave a quarter of each page empty.
+_PAGE_BYTES = 2048
+
 _TRIGGERS = (
     *(
         f"CREATE TRIGGER {table}_no_{verb.lower()} BEFORE {verb} ON {table} "
@@ -113,6 +116,7 @@ class SqliteStore:
         store = cls(connection, str(path), clock)
         try:
             if await store.read(store._version) < len(schema.MIGRATIONS):
+                connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
                 await store._patiently(lambda: connection.execute("PRAGMA journal_mode = WAL"))
                 await store.transact(store._migrate, None)
             await store._patiently(lambda: connection.execute("PRAGMA synchronous = FULL"))

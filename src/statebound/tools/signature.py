@@ -71,6 +71,8 @@ class Signature:
         return TypeAdapter(with_config(config)(TypedDict("Arguments", fields)))  # type: ignore[operator]
 
     def vet(self, args: dict[str, Json]) -> dict[str, Json]:
+        if args == {} and not self.parameters.names:
+            return args
         given = self.parameters.screen(args)
         try:
             values = self._validate(encode(given))
