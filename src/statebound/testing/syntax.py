@@ -46,6 +46,16 @@ def literal(value: Json) -> Node:
     return Node("literal", value=value)
 
 
+def balanced(operator: str, operands: list[Node]) -> Node:
+    """Hundreds of alternatives, nested one in the next, would be too deep to walk."""
+    half = len(operands) // 2
+    return (
+        Node(operator, (balanced(operator, operands[:half]), balanced(operator, operands[half:])))
+        if half
+        else operands[0]
+    )
+
+
 class _Reader:
     def __init__(self, source: str) -> None:
         self._rest = ["", *(token for token in reversed(_TOKEN.findall(source)) if not token.startswith("//"))]
@@ -65,7 +75,10 @@ class _Reader:
         left = self._unary()
         while _BINDING.get(self._rest[-1], -1) >= level:
             operator = self._rest.pop()
-            left = Node(operator, (left, self._binary(_BINDING[operator] + 1)))
+            operands = [left, self._binary(_BINDING[operator] + 1)]
+            while operator in ("&&", "||") and self._take(operator):
+                operands.append(self._binary(_BINDING[operator] + 1))
+            left = balanced(operator, operands)
         return left
 
     def _unary(self) -> Node:

@@ -7,14 +7,14 @@ from statebound.machine.events import EVAL_FAIL, FAULTS
 from statebound.machine.expressions import Expression
 from statebound.proof.graph import children_of, events_of, tools_of
 from statebound.testing.shapes import prompted
-from statebound.testing.syntax import COMPREHENSIONS, Node, literal, outline
+from statebound.testing.syntax import COMPREHENSIONS, Node, balanced, literal, outline
 from statebound.testing.table.bench import is_injected
 from statebound.testing.table.route import Leg
 from statebound.testing.table.terms import UNKNOWN, bound, given, is_selection, member, named, negated, paths_in, record
 
 INPUT = "input"
 
-_TRACED = 64
+_TRACED = 32
 """Transforms that one expression is traced through, each of which could double its size."""
 
 
@@ -67,7 +67,7 @@ class Conditions:
                 checks = [self._term(check, at) for check in state.checks if isinstance(check, Expression)]
                 if leg.event != EVAL_FAIL or state.judge or len(checks) < len(state.checks):
                     return checks
-                return [negated(_all(checks))]
+                return [negated(balanced("&&", checks))]
             case spec.ToolState():
                 return self.call(self._machine.tools[state.tool], self.arguments(state, at), at)
         return [self.size(child, at, "<=", child.max) for child in children_of(state) if child.for_each]
@@ -137,7 +137,3 @@ class Conditions:
             case spec.Undo():
                 return UNKNOWN
         return given(str(at))
-
-
-def _all(terms: list[Node]) -> Node:
-    return terms[0] if len(terms) == 1 else Node("&&", (terms[0], _all(terms[1:])))

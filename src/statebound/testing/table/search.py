@@ -68,7 +68,8 @@ class Search:
             with suppress(Broken):
                 self._branch(stop)
             row = stop.leg and stop.leg.row
-            if row and row.max is not None and self._first_laps.setdefault(row.index, stop) is stop:
+            if row and row.max is not None and row.index not in self._first_laps:
+                self._first_laps[row.index] = stop
                 with suppress(Broken):
                     self._go_round(stop, _VISITS_BEFORE_WINDING)
 

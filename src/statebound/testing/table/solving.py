@@ -13,7 +13,18 @@ from random import Random
 from statebound.testing.patterns import matching
 from statebound.testing.syntax import Node, literal
 from statebound.testing.table.givens import Given
-from statebound.testing.table.terms import MISSING, Path, bound, member, path_of, paths_in, picked, placed, value_of
+from statebound.testing.table.terms import (
+    GIVEN,
+    MISSING,
+    Path,
+    bound,
+    member,
+    path_of,
+    paths_in,
+    picked,
+    placed,
+    value_of,
+)
 from statebound.values import Json
 
 _ROUNDS = 24
@@ -54,7 +65,7 @@ class Solver:
 
     def shake(self, node: Node) -> None:
         """Draw again one of the values that the node reads."""
-        if paths := [path for path in paths_in(node) if path[0] == "given" and len(path) > 1]:
+        if paths := [path for path in paths_in(node) if path[0] == GIVEN and len(path) > 1]:
             path = self._rng.choice(paths)
             self._set(path, self._drawn(path))
 
@@ -84,7 +95,7 @@ class Solver:
         op, args, now = node.op, node.args, self._of(node)
         if wanted is MISSING or (now == wanted and type(now) is type(wanted)) or not any(paths_in(node)):
             return
-        if (path := path_of(node)) and path[0] == "given":
+        if (path := path_of(node)) and path[0] == GIVEN:
             self._set(path, wanted)
         elif op == "!":
             self._make(args[0], not wanted)

@@ -13,8 +13,9 @@ from statebound.testing.table.walker import Walker
 from statebound.values import Json
 
 _TRIES = 16
-_HOPELESS_TRIES = 3
-_EFFORT_OF_SOLVING = 10
+_HOPELESS_TRIES = 2
+_EFFORT_OF_SOLVING = 5
+_EFFORT_OF_FAILING = 50
 
 
 def steer(walker: Walker, stop: Stop, leg: Leg) -> Stop | None:
@@ -75,6 +76,7 @@ class Steering:
                 solver.shake(self._faulted)
             if not solver.satisfy(self.needs):
                 hopeless += 1
+                walker.effort -= _EFFORT_OF_FAILING
                 # A term with no value may only be past the solver, so then the kernel is still asked.
                 if any(value_of(term, self.values) is False for term in self.needs):
                     continue

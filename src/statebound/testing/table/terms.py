@@ -1,4 +1,4 @@
-"""Terms: outlines whose only variable is `given`, a map of the values that a test is free to choose."""
+"""Terms: outlines whose only variable is `GIVEN`, a map of the values that a test is free to choose."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -10,6 +10,7 @@ from statebound.values import Json, encode
 
 Path: TypeAlias = tuple[str | int, ...]
 
+GIVEN = "__given"
 MISSING = object()
 UNKNOWN = Node("unknown")
 
@@ -21,7 +22,7 @@ def named(name: str) -> Node:
 
 
 def given(name: str) -> Node:
-    return member(named("given"), name)
+    return member(named(GIVEN), name)
 
 
 def member(node: Node, key: str | int) -> Node:
@@ -95,11 +96,11 @@ def value_of(node: Node, values: dict[str, Json]) -> Json:
     if node.op == "literal":
         return node.value
     if path := path_of(node):
-        return picked({"given": values}, path)
+        return picked({GIVEN: values}, path)
     try:
         expression = _compiled(_spelled(node))
-        read = {path[1]: values[str(path[1])] for path in paths_in(node) if path[0] == "given"}
-        return MISSING if expression is None else expression.evaluate({"given": read})
+        read = {path[1]: values[str(path[1])] for path in paths_in(node) if path[0] == GIVEN}
+        return MISSING if expression is None else expression.evaluate({GIVEN: read})
     except ExpressionError:
         return MISSING
 
@@ -107,7 +108,7 @@ def value_of(node: Node, values: dict[str, Json]) -> Json:
 @lru_cache(maxsize=4096)
 def _compiled(source: str) -> Expression | None:
     try:
-        return Expression(source, ("given",))
+        return Expression(source, (GIVEN,))
     except ExpressionError:
         return None
 
