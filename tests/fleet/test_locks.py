@@ -219,3 +219,12 @@ async def test_renewing_leases_waits_for_no_one(db, store):
         connection.execute("UPDATE statebound.runs SET epoch = 2 WHERE id = 'being taken'")
         await store.transact(lambda tx: runs.renew(tx, leases, 99), "a worker")
     assert await store.read(lambda tx: tx.query("SELECT wake_at FROM runs ORDER BY number")) == [(99,), (1,), (1,)]
+
+
+async def test_a_long_batch_is_waited_for(store, other, monkeypatch):
+    monkeypatch.setattr(session, "PATIENCE_SECONDS", 0.1)
+    inside = threading.Event()
+    batch = asyncio.create_task(other.transact(lambda tx: (inside.set(), time.sleep(0.6), note("batch")(tx)), None))
+    await until(inside.is_set)
+    await asyncio.gather(batch, store.transact(note("step"), "m/j"))
+    assert await notes(store) == ["batch", "step"]

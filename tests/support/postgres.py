@@ -116,6 +116,7 @@ class Cluster:
     def installed(self):
         """The URL of a new database that already has the schema, which saves each test from installing it."""
         if not self._has_template:
+            self.sql(f"DROP DATABASE IF EXISTS {_TEMPLATE} WITH (FORCE)")
             self.sql(f"CREATE DATABASE {_TEMPLATE}")
             with ThreadPoolExecutor() as thread:
                 thread.submit(asyncio.run, _install(self.url(_TEMPLATE))).result()

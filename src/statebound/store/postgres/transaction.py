@@ -97,9 +97,11 @@ class PostgresTransaction:
 
     def _begin_writing(self, idle_ms: int, patience_ms: int, lock: str) -> None:
         # Each statement then sees all that was committed before its locks were granted.
-        self._begin("READ COMMITTED", idle_ms, patience_ms)
+        self._begin("READ COMMITTED", idle_ms, patience_ms=0)
         self._hold(_DURABLE)
+        # This lock is waited for without limit: a large batch keeps it long, and no step should fail for that.
         self._hold(f"SELECT {lock}(?, ?)", (_SHARED_LOCKS, _STORE))
+        self._hold("SET LOCAL lock_timeout = ?", (patience_ms,))
 
     def _begin(self, isolation: str, idle_ms: int, patience_ms: int) -> None:
         self._hold(f"BEGIN ISOLATION LEVEL {isolation}")
