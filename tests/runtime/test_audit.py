@@ -6,8 +6,9 @@ import random
 import pytest
 
 from statebound import InputError
-from statebound.kernel import chain
+from statebound.kernel import chain, endings
 from statebound.kernel.audit import audit
+from statebound.machine.expressions import ExpressionError
 from statebound.values import encode
 from tests.runtime.making import agent_machine, bank
 from tests.support.provider import Provider, call, finish
@@ -65,6 +66,15 @@ def test_a_forgery_with_fresh_hashes_is_not_what_the_machine_would_do(journal, t
 def test_a_write_whose_approval_is_taken_out_does_not_hold(journal):
     journal["entries"].remove(first(journal, "answered"))
     assert audit(rechained(journal)).entry == first(journal, "accepted")["seq"]
+
+
+async def test_a_journal_still_holds_when_a_release_words_its_explanations_differently(runtime, monkeypatch):
+    with Provider([finish(5), call("pay", cents=5)]) as provider:
+        run = await runtime.run(agent_machine(provider, {"pay": bank("pay", allow_when="input.missing")}))
+    journal = await runtime.journal(run.id)
+    monkeypatch.setattr(endings, "problem", lambda state, args: "in other words")
+    monkeypatch.setattr(ExpressionError, "__str__", lambda error: "in other words")
+    assert (run.reason, audit(journal).ok) == ("expression", True)
 
 
 def test_the_definition_and_the_summary_are_checked_too(journal):

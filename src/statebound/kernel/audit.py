@@ -22,6 +22,8 @@ from statebound.values import ZERO, Json, decimal_text, encode
 
 _Kind = TypeVar("_Kind", bound=e.Entry)
 
+_EXPLAINED = ("timeout", "budget_low", "policy", "tool_err", "error")
+
 
 @dataclass(frozen=True)
 class Audit:
@@ -222,6 +224,7 @@ class _Tape:
         self.peek()
         if self._next is None:
             raise self.unsound(f"the journal stops, where the machine goes on with {_brief(entry)}")
+        _take_wording(entry, self._next[0])
         if encode(entry) != self._next[1]:
             raise self.unsound(f"the machine gives {_brief(entry)}, and the journal has {_brief(self._next[0])}")
         self.head, self._next = self._next[2], None
@@ -254,6 +257,15 @@ class _Tape:
 
     def children(self) -> e.Joined | None:
         return self._answer(e.Joined)
+
+
+def _take_wording(given: e.Entry, journaled: e.Entry) -> None:
+    """The words that explain a decision may differ with the release, or with that of a library that they quote."""
+    match given, journaled:
+        case (e.Refused(), e.Refused()) | (e.Ignored(), e.Ignored()) | (e.Backoff(), e.Backoff()):
+            given.why = journaled.why
+        case e.Transitioned(data=str()), e.Transitioned(data=str()) if given.event in _EXPLAINED:
+            given.data = journaled.data
 
 
 def _brief(entry: e.Entry) -> str:
