@@ -18,6 +18,14 @@ SERVE = Path(__file__).resolve().parents[3] / "shared" / "serve-local-model.sh"
 _START_SECONDS = 240
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process runs all that need the model, so that it is fetched and started once."""
+    for item in items:
+        if "local_model" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("local_model"))
+
+
 @pytest.fixture(scope="session")
 def local_model(tmp_path_factory):
     """The model's `base_url`. STATEBOUND_TEST_MODEL_URL names a server that is already up."""
