@@ -107,6 +107,10 @@ def test_values_keep_to_their_schema():
     assert [name.split()[1] for name in names] == ["1", "2", "6"]
 
 
+def test_a_guard_of_hundreds_of_alternatives():
+    assert missed(from_input(" || ".join(f"X.n=={number}" for number in range(550)))) == {}
+
+
 def test_each_band_of_a_ladder_is_found():
     bands = [row("a", "ok", "abort", guard=f"input.n < {edge}") for edge in range(10, 400, 10)]
     assert missed(machine({"a": {"kind": "gate"}}, [*bands, row("a", "ok", "done")])) == {}

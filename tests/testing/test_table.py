@@ -13,6 +13,7 @@ from statebound.kernel import entries as e
 from statebound.testing import assert_covered
 from statebound.testing.table import walker
 from statebound.testing.table.coverage import cover
+from tests.simulation.machines import random_machine
 from tests.testing.tables import agent, document, machine, missed, not_passed, row
 
 EXAMPLES = sorted(Path(__file__).parents[2].glob("examples/*/cases.yaml"))
@@ -61,6 +62,16 @@ def test_every_ceiling_is_met_and_holds(tmp_path, most):
         "max of row 3 (review on eval_fail to act)",
     }
     assert (len(coverage.rows), coverage.faults) == (11 + 2, (6 + 1) * 8)
+
+
+def test_a_state_that_may_repeat_once():
+    coverage = cover(machine({"a": GATE}, [row("a", "ok", "a", max=1), row("a", "ok", "done")]))
+    assert not_passed([*coverage.rows, *coverage.ceilings]) == {}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_sound_kernel_gives_no_failure_on_a_random_machine(seed):
+    assert [str(result) for result in cover(random_machine(seed)).states if result.status == "failed"] == []
 
 
 def test_ceilings_in_a_row_are_spent_in_turn():

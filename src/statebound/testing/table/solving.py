@@ -159,11 +159,12 @@ class Solver:
         self._make(node, self._rng.choice(options))
 
     def _near(self, value: Json, now: Json) -> list[Json]:
-        """Values on both sides of `value`, close enough to fall inside a narrow range."""
+        """Values on both sides of `value`, most of them close enough to fall inside a narrow range."""
         if isinstance(value, bool) or value is None:
             return [True, False]
         if isinstance(value, int) and not isinstance(now, float):
-            return [value - 1, value, value + 1, value + self._rng.randint(-12, 12)]
+            beyond = int(max([value, *self._numbers])) + 1
+            return [value - 1, value, value + 1, value + self._rng.randint(-12, 12), beyond]
         if isinstance(value, int | float):
             between = [(low + high) / 2 for low, high in pairwise(self._numbers) if value in (low, high)]
             near = [value + step for step in (-1.0, -0.001, 0.0, 0.001, 1.0)] + between
