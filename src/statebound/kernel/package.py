@@ -1,7 +1,7 @@
 """The package that every ended run hands over: what it was to do, what it did, and what a person should do now."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from statebound.kernel import undo
 from statebound.kernel.entries import Write
@@ -11,6 +11,7 @@ from statebound.values import Json, decimal_text
 
 VERSION = 1
 
+_EPOCH = datetime(1970, 1, 1)
 _REPAIR = "Find out what became of each write on the repair list"
 _ACTIONS: Mapping[str, str] = {
     "guardrail:wall_clock": "Find the slow call in the journal, or raise budget.seconds.",
@@ -49,8 +50,7 @@ _ACTIONS: Mapping[str, str] = {
 
 
 def timestamp(ms: int) -> str:
-    moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=ms)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return (_EPOCH + timedelta(milliseconds=ms)).isoformat(timespec="milliseconds") + "Z"
 
 
 def package(run: RunState) -> dict[str, Json]:

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from msgspec import Struct
+
 from statebound.kernel.conversation import Conversation
 from statebound.kernel.entries import Answered, Created, Ended, Flight, Requested, Tallied, ToolCalled, Waited, Write
 from statebound.kernel.lifecycle import Status
@@ -12,8 +14,7 @@ from statebound.machine.spec import Machine
 from statebound.values import ZERO, Json
 
 
-@dataclass(slots=True)
-class Visit:
+class Visit(Struct):
     """What counts only until the run leaves its state."""
 
     worked_ms: int = 0
@@ -29,7 +30,7 @@ class Visit:
     lost: ToolCalled | None = None
     to_undo: list[str] | None = None
     """Keys, oldest first. Worked out on first use, since it is the same whenever that is."""
-    undone: dict[str, str] = field(default_factory=dict)
+    undone: dict[str, str] = {}
     recalled: str | None = None
 
 

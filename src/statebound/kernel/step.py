@@ -1,5 +1,7 @@
 """One step of one run: the moves that every kind of state is written in."""
 
+from __future__ import annotations
+
 import functools
 from typing import Literal, Protocol, TypeAlias, TypeVar
 

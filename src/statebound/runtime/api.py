@@ -1,5 +1,7 @@
 """`Runtime`: every operation on runs. The command line and the HTTP API are thin layers over it."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager

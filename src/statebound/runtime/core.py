@@ -1,5 +1,7 @@
 """The parts of one process's runtime, and its one way to the store."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 import random

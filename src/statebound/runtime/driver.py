@@ -1,7 +1,10 @@
 """The one unit of work: take a run, then perform and commit in turn until it ends or waits."""
 
+from __future__ import annotations
+
 import asyncio
 import math
+from functools import partial
 
 from statebound.kernel import engine
 from statebound.kernel import entries as e
@@ -49,7 +52,7 @@ class Driver:
     async def drive(self, lease: Lease) -> None:
         """The flights run in a task of their own, so that one which will not stop can be left behind with it."""
         if lease.flight is None:
-            return None
+            return
         self._core.leases.hold(lease)
         loop = asyncio.get_running_loop()
         outcome: e.Entry | None = None
@@ -57,14 +60,13 @@ class Driver:
             while lease.flight:
                 alarm = lease.alarm = loop.create_future()
                 task = loop.create_task(self._fly(lease, outcome, alarm))
+                task.add_done_callback(partial(_ring, alarm))
                 try:
-                    await asyncio.wait((task, alarm), return_when=asyncio.FIRST_COMPLETED)
+                    outcome = await alarm
                 finally:
                     _leave_behind(task)
-                if not alarm.done():
-                    return task.result()
                 lease.performing = False
-                if (outcome := alarm.result()) is None:
+                if outcome is None:
                     lease.flight = None
         finally:
             lease.alarm = None
@@ -98,6 +100,12 @@ class Driver:
         lease.journal, still_held = await self._core.transact(land, lease.row.job_key)
         run = lease.journal.run
         lease.flight, lease.flight_seq = run.flight if still_held else None, run.flight_seq
+
+
+def _ring(alarm: asyncio.Future[e.Entry | None], flights: asyncio.Task[None]) -> None:
+    error = asyncio.CancelledError() if flights.cancelled() else flights.exception()
+    if not alarm.done():
+        alarm.set_exception(error) if error else alarm.set_result(None)
 
 
 def _leave_behind(task: asyncio.Task[None]) -> None:

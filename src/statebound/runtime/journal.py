@@ -1,6 +1,6 @@
 """A run loaded from its entries, and the piece of work in which runs are loaded and changed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import msgspec
 
@@ -23,14 +23,13 @@ class Journal:
     head: bytes = chain.GENESIS
 
 
-@dataclass(slots=True)
-class Work:
+class Work(msgspec.Struct):
     """What is to be told once the transaction has committed: the new entries, and the roots of runs that may move."""
 
     tx: Transaction
     library: Library
-    appended: list[tuple[Journal, list[Entry]]] = field(default_factory=list)
-    stirred: list[str] = field(default_factory=list)
+    appended: list[tuple[Journal, list[Entry]]] = []
+    stirred: list[str] = []
 
     def load(self, row: RunRow) -> Journal:
         stored = runs.entries(self.tx, row.number)

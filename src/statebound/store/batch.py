@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, Protocol
+
+from msgspec import Struct
 
 from statebound.errors import StateboundError, StoreError
 from statebound.store.protocol import Transaction
@@ -13,8 +14,7 @@ class Counting(Transaction, Protocol):
     changes: int
 
 
-@dataclass(slots=True, eq=False)
-class Piece:
+class Piece(Struct, eq=False):
     work: Callable[[Transaction], Any]
     job: str | None
     future: asyncio.Future[Any]

@@ -67,7 +67,7 @@ def job_key(family: str, job: str) -> str:
 
 
 def picodollars(usd: Decimal) -> int:
-    return min(int(usd * PICO), _MOST_PICODOLLARS)
+    return min(int(usd * PICO), _MOST_PICODOLLARS) if usd else 0
 
 
 def marks(values: Sequence[object]) -> str:
