@@ -83,6 +83,13 @@ def test_a_callback_address_answers_its_own_wait_and_no_other(server):
     assert server.ended(run)["output"].items() >= {"first": {"code": 1}}.items()
 
 
+def test_a_signal_may_ask_to_be_kept_for_a_wait_that_has_not_begun(server):
+    run = begin(server, "call")
+    for code in (1, 2):
+        assert act(server.http, run, "signal", wait=None, data={"code": code}).status_code == 200
+    assert server.ended(run)["output"].items() >= {"first": {"code": 1}, "second": {"code": 2}}.items()
+
+
 def test_a_callback_address_is_shown_only_to_those_who_may_signal(server):
     run = server.waiting(begin(server, "call"))
     signature = run["waiting"]["callback_url"].rpartition("/")[2]

@@ -31,7 +31,7 @@ class Answer(Remark):
 
 
 class Signal(_Body):
-    wait: str = Field(min_length=1, description="The wait's id.")
+    wait: str | None = Field(min_length=1, description="The wait's id, or null for the open one or else the next.")
     data: Json = None
 
 
