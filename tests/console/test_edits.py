@@ -48,6 +48,7 @@ def changed_lines(before, after):
         ("a: &x {k: 1}\nb: *x\n", ("set", ["b", "k"], 2), "a: &x {k: 1}\nb: {k: 2}\n"),
         ("a: &x {k: 1}\nb: {<<: *x}\n", ("set", ["b", "k"], 2), "a: &x {k: 1}\nb: {<<: *x, k: 2}\n"),
         ("a: '😀'\r\nb:\r\n  - 1\r\n", ("insert", ["b", 1], 2), "a: '😀'\r\nb:\r\n  - 1\r\n  - 2\r\n"),
+        ("a:\r  - 1\r", ("insert", ["a", 1], 2), "a:\r  - 1\r  - 2\r"),
         ('{"a": [1, 2]}', ("remove", ["a", 1], None), '{"a": [1]}'),
     ],
 )

@@ -33,11 +33,12 @@ def apply(text: str, edit: Edit) -> str:
         _change(wanted, edit, value)
     except (LookupError, TypeError, AttributeError):
         raise InputError(f"the machine has no {'.'.join(map(str, edit.path))} to {edit.op}") from None
-    source = Source(text.removeprefix("\ufeff").replace("\r\n", "\n"))
+    newline = next((end for end in ("\r\n", "\r") if end in text), "\n")
+    source = Source(text.removeprefix("\ufeff").replace(newline, "\n"))
     edited = _splice(source, edit, wanted)
     if not _means(edited, wanted):
         raise InputError("this would change other parts too, as an anchor does. Make the change in the YAML")
-    return edited.replace("\n", "\r\n") if "\r\n" in text else edited
+    return edited.replace("\n", newline)
 
 
 def _read(text: str, what: str) -> Json:

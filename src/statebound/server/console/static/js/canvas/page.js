@@ -83,7 +83,7 @@ function yamlEditor(draft) {
     oninput: () => draft.type(area.value),
   });
   draft.addEventListener("change", () => {
-    if (area.value !== draft.text.replaceAll("\r\n", "\n")) area.value = draft.text;
+    if (area.value !== draft.text.replace(/\r\n?/g, "\n")) area.value = draft.text;
   });
   area.showLine = (line) => {
     const lines = area.value.split("\n");

@@ -41,7 +41,7 @@ export const NOTES = {
     said("text", "plain", "Trimmed to fit", drop ? `${plural(drop, "turn")} dropped.` : "Results were cut."),
   raised: ({ why, declined }) => (declined ? said("cross", "warn", "The tool declined", why) : trouble("Error", why)),
   model_failed: ({ why }) => trouble("The model failed", why),
-  backoff: ({ limit_ms }) => said("clock", "plain", "Backing off", duration(limit_ms / 1000)),
+  backoff: ({ limit_ms, why }) => limit_ms > 0 && said("clock", "plain", `Waits ${duration(limit_ms / 1000)}`, why),
   overdue: () => trouble("Out of time", "The call was left behind."),
   lost: () => trouble("Lost", "The call's worker is gone, or the run was cancelled."),
   settled: ({ status }) => status === "in_doubt" && trouble("In doubt", "Nobody knows whether this write landed."),

@@ -110,6 +110,7 @@ export function timeline(journal) {
       call.add("Result", result);
       endFlight(null);
     },
+    backoff: () => (turn = null),
     raised: () => endFlight("failed"),
     model_failed: () => endFlight("failed"),
     overdue: () => endFlight("no answer"),
