@@ -64,6 +64,8 @@ def test_the_waits_of_children_are_listed_and_answered(db, tmp_path):
         assert act(server.http, {"id": approval["run"]}, "approve", wait=approval["id"]).status_code == 200
         assert server.client().post(run["waits"][1]["callback_url"]).status_code == 200
         assert server.ended(run)["outcome"] == "done"
+        whole, own = (server.http.get(f"/api/runs/{run['id']}/journal{end}").json() for end in ("", "?children=false"))
+        assert len(whole["children"]) == 2 and own == whole | {"children": []}
 
 
 @pytest.mark.stores

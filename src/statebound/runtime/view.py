@@ -127,22 +127,22 @@ def _summary(row: RunRow) -> dict[str, Json]:
     return {name: getattr(row, name) for name in named} | {"spent_usd": decimal_text(row.spent_usd)}
 
 
-def export(work: Work, row: RunRow) -> dict[str, Json]:
+def export(work: Work, row: RunRow, *, children: bool = True) -> dict[str, Json]:
     """All that an audit needs. Nothing is folded here, so a damaged journal can still be exported and audited."""
     return {
         "format": chain.FORMAT,
-        **_journal(work, row),
+        **_journal(work, row, children=children),
         "definition": _stored(runs.definition(work.tx, row.definition)),
         "record": workspace.notes(work.tx, row.job_key),
     }
 
 
-def _journal(work: Work, row: RunRow) -> dict[str, Json]:
+def _journal(work: Work, row: RunRow, *, children: bool = True) -> dict[str, Json]:
     return {
         "run": _summary(row),
         "head": row.head.hex(),
         "entries": entries(work, row),
-        "children": [_journal(work, child) for child in runs.children(work.tx, row.id)],
+        "children": [_journal(work, child) for child in runs.children(work.tx, row.id)] if children else [],
     }
 
 

@@ -6,11 +6,12 @@ from fastapi import APIRouter, Query, Response
 
 from statebound import limits
 from statebound.kernel.lifecycle import Status
-from statebound.runtime.view import Run
+from statebound.runtime.view import Run, export
 from statebound.server import bodies, documents
 from statebound.server.access import Caller, Submitter, Viewer
 from statebound.server.problems import reply
 from statebound.server.service import Served, Service
+from statebound.store import runs
 
 router = APIRouter(prefix="/api/runs", tags=["runs"])
 
@@ -62,9 +63,9 @@ async def get_run(id: str, service: Served, caller: Viewer) -> Response:
 
 
 @router.get("/{id}/journal", response_model=documents.Export)
-async def get_journal(id: str, service: Served, caller: Viewer) -> Response:
-    """All that `statebound audit --file` needs."""
-    return reply(await service.runtime.journal(id))
+async def get_journal(id: str, service: Served, caller: Viewer, children: bool = True) -> Response:
+    """All that `statebound audit --file` needs, unless the children's journals are left out."""
+    return reply(await service.core.read(lambda work: export(work, runs.get(work.tx, id), children=children)))
 
 
 @router.get("/{id}/audit", response_model=documents.Audit)

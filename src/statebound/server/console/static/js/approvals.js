@@ -19,7 +19,8 @@ const ENDINGS = {
 
 async function lastSteps(wait) {
   try {
-    const [run, journal] = await Promise.all([get(runPath(wait.run)), get(`${runPath(wait.run)}/journal`)]);
+    const path = runPath(wait.run);
+    const [run, journal] = await Promise.all([get(path), get(`${path}/journal?children=false`)]);
     return h("div.recent", run.scripted && h("p", scriptedBadge()), timeline(journal).element);
   } catch (error) {
     return h("p.problem", sentence(error.message));

@@ -80,7 +80,7 @@ function markPath({ element, states, rows }, run, entries) {
 }
 
 export async function runPage({ id, signal }) {
-  const journal = await get(`${runPath(id)}/journal`);
+  const journal = await get(`${runPath(id)}/journal?children=false`);
   const { entries } = journal;
   const steps = timeline(journal);
   const head = region(h("div"), heading);
