@@ -66,16 +66,17 @@ class ConflictError(StateboundError):
     """The request contradicts the record: another input for a job, or an answer that lost or came late."""
 
 
-class IllegalTransitionError(StateboundError):
+class IllegalTransitionError(ConflictError):
     """The lifecycle has no move from the run's status to the one asked for."""
 
-    def __init__(self, current: str, wanted: str) -> None:
-        super().__init__(current, wanted)
+    def __init__(self, current: str, wanted: str, why: str | None = None) -> None:
+        super().__init__(current, wanted, why)
+        self._why = why
         self.current = current
         self.wanted = wanted
 
     def __str__(self) -> str:
-        return f"a run that is {self.current} cannot become {self.wanted}"
+        return f"a run that is {self.current} cannot become {self.wanted}" + (f": {self._why}" if self._why else "")
 
 
 class StoreError(StateboundError):

@@ -93,6 +93,8 @@ async def test_guards_tools_and_the_store_see_the_same_text(runtime):
 async def test_a_job_is_one_run_and_takes_no_other_input(runtime):
     first = await runtime.run(machine(DOUBLE), {"n": 1}, job="J")
     assert await runtime.run(machine(DOUBLE), {"n": 1.0}, job="J") == first
+    with pytest.raises(NotFoundError, match=f"a job, and its newest run is {first.id}"):
+        await runtime.show("J")
     assert (await runtime.run(machine(DOUBLE, name="other"), {"n": 2}, job="J")).id != first.id
     with pytest.raises(ConflictError, match="another input"):
         await runtime.run(machine(DOUBLE), {"n": 2}, job="J")
@@ -109,6 +111,8 @@ async def test_no_run_is_made_from_what_cannot_run(runtime):
         await runtime.run("machine.yaml")
     with pytest.raises(NotFoundError):
         await runtime.show("nothing")
+    with pytest.raises(InputError, match="COMPLETED"):
+        await runtime.runs(status="completed")
     assert await runtime.runs() == []
 
 

@@ -96,10 +96,14 @@ async def test_an_answer_with_nothing_to_answer_is_refused(runtime):
     run = await runtime.submit(gated())
     with pytest.raises(IllegalTransitionError, match="QUEUED cannot become APPROVED"):
         await runtime.approve(run.id)
-    with pytest.raises(NotFoundError, match="no wait"):
-        await runtime.approve(run.id, wait="other")
     with pytest.raises(ConflictError, match="takes no signal"):
         await runtime.signal(run.id, {})
+    await runtime.worker(gated(), drain=True)
+    with pytest.raises(NotFoundError, match="no wait"):
+        await runtime.approve(run.id, wait="other")
+    await runtime.cancel(run.id)
+    with pytest.raises(IllegalTransitionError, match=r"CANCELLED cannot become APPROVED: .* withdrawn"):
+        await runtime.approve(run.id)
 
 
 async def test_an_approval_state(runtime):

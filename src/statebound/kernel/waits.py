@@ -73,6 +73,18 @@ def _same(answer: e.Answered, earlier: e.Answered | None) -> bool:
 
 def is_repeat(run: RunState, answer: e.Answered) -> bool:
     """Whether this answer has been given already. Raises if it can neither close a wait nor be kept for one."""
+    try:
+        return _is_repeat(run, answer)
+    except (ConflictError, NotFoundError) as refusal:
+        # While a run is live, an answer to a wait that it has had is about that wait, and not about its status.
+        about_a_wait = not run.ended and (answer.wait in run.waits or run.status is Status.AWAITING_APPROVAL)
+        if answer.answer == "signal" or about_a_wait:
+            raise
+        wanted = Status.APPROVED if answer.answer == "approve" else Status.RUNNING
+        raise IllegalTransitionError(run.status, wanted, str(refusal)) from None
+
+
+def _is_repeat(run: RunState, answer: e.Answered) -> bool:
     if run.wait and _fits(answer, run.wait) and answer.wait in (None, run.wait.id):
         if has_expired(run.wait, answer.at):
             raise ConflictError(f"the wait {run.wait.id} has expired, so the answer came too late")
@@ -94,9 +106,7 @@ def is_repeat(run: RunState, answer: e.Answered) -> bool:
         raise ConflictError(f"the wait {name} is for {run.wait.kind}, so it cannot take {answer.answer}")
     if name:
         raise ConflictError(f"the wait {name} has expired or was withdrawn, so the answer came too late")
-    if answer.answer == "signal":
-        raise ConflictError(f"run {run.id} is {run.status}, so it takes no signal")
-    raise IllegalTransitionError(run.status, Status.APPROVED if answer.answer == "approve" else Status.RUNNING)
+    raise ConflictError(f"run {run.id} is {run.status}, and has no wait that can take {answer.answer}")
 
 
 def _latest_like(run: RunState, answer: e.Answered) -> str | None:

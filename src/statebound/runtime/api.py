@@ -15,6 +15,7 @@ from statebound.errors import BatchError, ConflictError, InputError, StateboundE
 from statebound.kernel import entries as e
 from statebound.kernel.audit import Audit, audit
 from statebound.kernel.lifecycle import Status
+from statebound.machine.events import TERMINALS
 from statebound.machine.spec import Machine
 from statebound.runtime import arguments, operations
 from statebound.runtime.core import Core
@@ -198,6 +199,8 @@ class Runtime:
         """The newest runs, without children, older than the run `before`. `machine` is a name or an id."""
         if not 0 <= limit <= limits.LISTED_RUNS:
             raise InputError(f"the limit must be from 0 to {limits.LISTED_RUNS:,}")
+        arguments.one_of(status, list(Status), "the status")
+        arguments.one_of(outcome, TERMINALS, "the outcome")
         wanted = {"machine" if "@" in (machine or "") else "family": machine, "job": job, "status": status}
         wanted = clean(wanted | {"outcome": outcome, "reason": reason, "before": before})
         return await self._core.read(
@@ -323,8 +326,9 @@ class Runtime:
     ) -> dict[str, Json]:
         """Say what became of a write in doubt. If it landed, the job's next run takes it as done."""
         row, signed = await self._row(run_id), _signed(by, comment)
+        # Alone, since a write that happens once per workspace may belong to another job.
         return await self._core.transact(
-            lambda work: operations.repair(work, row.id, clean_text(write), landed=landed, **signed), row.job_key
+            lambda work: operations.repair(work, row.id, clean_text(write), landed=landed, **signed), None
         )
 
     async def halt(self, *, lift: bool = False, by: str | None = None, comment: str | None = None) -> dict[str, Json]:

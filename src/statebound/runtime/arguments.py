@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from statebound import limits
@@ -31,6 +32,11 @@ def job(given: object) -> str:
     if not isinstance(given, str) or not 0 < len(given) <= limits.JOB_CHARACTERS:
         raise InputError(f"a job id must be text of 1 to {limits.JOB_CHARACTERS} characters")
     return clean_text(given)
+
+
+def one_of(given: str | None, choices: Collection[str], what: str) -> None:
+    if given is not None and given not in choices:
+        raise InputError(f"{what} is {given!r}, and must be one of {', '.join(choices)}")
 
 
 def remark(given: str | None, what: str) -> str | None:

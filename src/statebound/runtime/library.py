@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from threading import Lock
 
@@ -15,7 +16,7 @@ from statebound.machine.spec import Machine
 from statebound.proof.worst_case import worst_case
 from statebound.store import runs
 from statebound.store.protocol import Transaction
-from statebound.values import encode
+from statebound.values import decimal_text, encode
 
 _KEPT = 256
 
@@ -37,7 +38,7 @@ class Version:
 def share_of(machine: Machine) -> Share:
     """What a run of this machine holds: its certificate."""
     most = worst_case(machine)
-    return Share(most.usd, most.tokens, most.model_calls)
+    return Share(Decimal(decimal_text(most.usd)), most.tokens, most.model_calls)
 
 
 class Library:

@@ -127,7 +127,6 @@ def repair(work: Work, run_id: str, key: str, *, landed: bool, who: str | None, 
     if write.status not in ("in_doubt", status):
         raise ConflictError(f"the write {key} is known to have {'landed' if write.status == 'landed' else 'failed'}")
     if write.status == "in_doubt":
-        work.tx.lock_workspace()
         # The undo may have run before the write landed, so the operator's word stands above it.
         ledger.forget_undo(work.tx, key)
         ledger.settle(

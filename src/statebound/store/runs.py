@@ -79,10 +79,12 @@ def select(tx: Transaction, clauses: str, params: Sequence[object] = ()) -> list
 
 
 def get(tx: Transaction, run_id: str) -> RunRow:
-    rows = select(tx, "WHERE id = ?", (clean_text(str(run_id)),))
-    if not rows:
-        raise NotFoundError(f"there is no run {run_id!r}. `statebound runs` lists them")
-    return rows[0]
+    name = (clean_text(str(run_id)),)
+    if rows := select(tx, "WHERE id = ?", name):
+        return rows[0]
+    rows = select(tx, "WHERE job = ? AND parent IS NULL ORDER BY number DESC LIMIT 1", name)
+    hint = f"That is a job, and its newest run is {rows[0].id}" if rows else "`statebound runs` lists them"
+    raise NotFoundError(f"there is no run {run_id!r}. {hint}")
 
 
 def latest_of_job(tx: Transaction, family: str, job: str) -> RunRow | None:

@@ -55,7 +55,7 @@ def _approval(work: Work, row: RunRow) -> dict[str, Json]:
 
 @router.post("/api/runs/{id}/approve", response_model=documents.Run)
 async def approve(id: str, body: bodies.Answer, service: Served, caller: Approver) -> Response:
-    """The same answer again changes nothing. One that comes late, or after the opposite answer, is a 409."""
+    """The same answer again changes nothing. One that comes late, or after the opposite one, is refused."""
     run = await service.runtime.approve(id, wait=body.wait, by=caller.name, comment=body.comment)
     return reply(service.shown(run, caller))
 
