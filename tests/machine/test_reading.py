@@ -69,6 +69,7 @@ REFUSED = {
     "a bare star": ("a: 1\nrow: {from: *, to: x}\n", 2, "star in quotes"),
     "a tab": ("a:\n\tb: 1\n", 2, "spaces, not tabs"),
     "a pasted space": ("a: 1\nb:\xa02\nc: 3\n", 2, "no-break space"),
+    "a block that starts unevenly": ("a: 1\nb: |\n \n   x\n  y\nc: 2\n", 4, "Check the indentation"),
     "an open quote": ('a: 1\nb: "x\nc: 2\nd: 3\n', 2, "not valid YAML"),
     "a Windows path": ('a: 1\nb: "C:\\my"\n', 2, "backslash"),
     "a control character": ("a: 1\nb: \x1b[0m\n", 2, "U+001B"),
@@ -93,6 +94,36 @@ def test_a_refusal_names_the_cause_and_the_line(tmp_path, form):
     (problem,) = caught.value.problems
     assert (problem.code, problem.file, problem.line) == ("syntax", str(tmp_path / "file.yaml"), line)
     assert words in problem.message
+
+
+LONG_COMMENT = "\n#" + "é" * 100_000
+
+
+@pytest.mark.parametrize("form", ["a bare conditional", "a tab", "a pasted space", "an open quote", "a Windows path"])
+def test_a_long_file_with_a_mistake_is_not_read_again_by_the_slow_parser(tmp_path, monkeypatch, form):
+    monkeypatch.delattr("statebound.machine.reading.YAML")
+    content, line, words = REFUSED[form]
+    with pytest.raises(MachineError) as caught:
+        read(tmp_path, content + LONG_COMMENT)
+    (problem,) = caught.value.problems
+    assert problem.line == line
+    assert words in problem.message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "é: 1\r\né😀: {model: openai:gpt-5}",
+        "{if: input.?x}",
+        "[:a]",
+        "a: x\u2028y",
+        json.dumps(["😀"]),
+        "[&a.b 1, *a.b]",
+        "a: |\n \tb",
+    ],
+)
+def test_a_long_file_may_use_what_only_the_slow_parser_reads(tmp_path, text):
+    assert read(tmp_path, text + LONG_COMMENT) == read(tmp_path, text + "\n")
 
 
 def test_nesting_up_to_the_limit_is_read(tmp_path):

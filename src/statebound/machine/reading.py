@@ -19,6 +19,9 @@ from statebound.values import Json, clean, clean_text
 
 _TOO_LARGE = f"larger than the limit of {limits.FILE_BYTES // limits.MIB} MiB"
 
+# A text up to this length costs the pure parser little, and its messages are better.
+_SHORT = 16 * 1024
+
 # YAML 1.2's core schema. Dates, `yes`, `no` and `1:30` are text.
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -74,9 +77,10 @@ def parse(text: str, file: str | None) -> tuple[Json, Findings]:
     text = clean_text(text.removeprefix("\ufeff"))
     try:
         return _Composer(iter(CParser(text).get_event, None), text, file).document()
-    except YAMLError:
+    except YAMLError as error:
         # The C parser is ten times as fast, but refuses some of YAML 1.2, such as `{model: openai:gpt-5}`.
-        pass
+        if len(text) > _SHORT and isinstance(error, MarkedYAMLError) and not _may_be_valid(error, text):
+            raise _malformed(error, text, file) from None
     try:
         return _Composer(YAML(typ="safe", pure=True).parse(text), text, file).document()
     except ReaderError as error:
@@ -93,13 +97,27 @@ def _refusal(file: str | None, line: int | None, message: str) -> MachineError:
     return MachineError([Problem("syntax", line, message, file)])
 
 
+def _may_be_valid(error: MarkedYAMLError, text: str) -> bool:
+    """Whether the C parser stopped where YAML 1.2 allows more than it does."""
+    said = f"{error.context} {error.problem}"
+    if re.search("flow|plain scalar", said) and _stopped_at(error, text) in (":", "?"):
+        return True
+    # It also ends a line at these three characters, as YAML 1.1 did.
+    return bool(re.search("Unicode|anchor|alias|directive|block scalar", said) or re.search("[\x85\u2028\u2029]", text))
+
+
+def _stopped_at(error: MarkedYAMLError, text: str) -> str:
+    mark = error.problem_mark or error.context_mark
+    return "".join(text.splitlines()[mark.line : mark.line + 1])[mark.column : mark.column + 1]
+
+
 def _malformed(error: MarkedYAMLError, text: str, file: str | None) -> MachineError:
-    problem = shortened(str(error.problem), 120)
-    mark = error.problem_mark
+    problem = shortened(str(error.problem or error.context), 120)
+    mark = error.problem_mark or error.context_mark
     # An unclosed quote or bracket, or a key with no colon, shows only further on.
     if error.context_mark and re.search("quoted|flow (map|seq)|simple key", error.context or ""):
         mark = error.context_mark
-    if "'\\t'" in problem:
+    if _stopped_at(error, text) == "\t":
         mend = "Indent with spaces, not tabs."
     elif odd := re.search(r"(?m)(^ *|:)\xa0", text):
         return _refusal(file, text.count("\n", 0, odd.end()) + 1, "this line has a no-break space. Type a plain one.")
