@@ -12,10 +12,21 @@ MISTAKES = [
     ("result: output.act", "reslt: output.act", "schema", "Did you mean 'result'"),
     ("result: output.act", "result: output.akt", "unknown-name", "Did you mean 'act'"),
     ("result: output.act", "result: {a: output.act}", "schema", "Put it in quotes"),
-    ("result: output.act", "result: args.cents", "bad-expression", "'args'"),
+    ("result: output.act", "result: args.cents", "unknown-name", "'args'"),
+    ("result: output.act", "result: outptu.act", "unknown-name", "Did you mean 'output'"),
+    ("result: output.act", "result: output.act.lenght()", "bad-expression", "not a function"),
+    ("result: output.act", "result: len(output.act)", "bad-expression", "size(...)"),
+    ("result: output.act", "result: input.a and input.b", "bad-expression", "&& for and"),
+    ("result: output.act", "result: input.a = 1", "bad-expression", "=="),
+    ("result: output.act", 'result: "{{ output.act }}"', "bad-expression", "leave them out"),
     ("start: shape", "start: shap", "unknown-name", "Did you mean 'shape'"),
     ("start: shape", "start: done", "schema", "cannot start at its end"),
     ("{type: array}", "{type: list}", "schema", "A type is one of"),
+    ("{type: array}", "{type: array, max_items: 3}", "schema", "Did you mean 'maxItems'"),
+    ("{type: array}", "{type: object, requierd: [id]}", "schema", "Did you mean 'required'"),
+    ("{type: array}", "{items: {anyOf: [{type: integer, max: 5}]}}", "schema", "Write maximum"),
+    ("{type: array}", "{order: string}", "schema", "under `properties`"),
+    ("{type: array}", "{type: object, order: {type: string}}", "schema", "under `properties`"),
     ("usd: 0.25, ", "", "schema", "needs a cap"),
     ("usd: 0.25", "usd: -1", "schema", "not an amount"),
     ("usd: 0.25", "usd: .inf", "schema", "not an amount"),
@@ -70,7 +81,7 @@ MISTAKES = [
     ("of: spread", "of: act", "schema", "`fan_out`"),
     ("parts/child.yaml", "parts/absent.yaml", "unknown-name", "no file"),
     ("max: 3, ", "", "schema", "`max` is missing"),
-    ("for_each: input.items, max: 3, ", "", "bad-expression", "'item'"),
+    ("for_each: input.items, max: 3, ", "", "unknown-name", "'item'"),
     ("tool: find", "tool: fidn", "unknown-name", "Did you mean 'find'"),
     ("event: ok, to: admit", "event: ok, to: admitt", "unknown-name", "Did you mean 'admit'"),
     ("event: ok, to: admit", "event: ok", "schema", "`to` is missing"),
@@ -95,6 +106,18 @@ def test_one_mistake_is_one_problem_on_its_line(tmp_path, old, new, code, words)
 def test_a_state_cannot_claim_a_verdict_or_a_fault(tmp_path, key, event):
     problems = loading.inspect(write_tree(tmp_path, edited("else: empty", f"{key}: {event}"))).problems
     assert any(problem.code == "schema" and "cannot claim" in problem.message for problem in problems)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        "{type: array, nullable: true, example: string, x-shape: {type: string}, readOnly: true, deprecated: true}",
+        "{discriminator: {propertyName: kind}, $comment: string, $id: 'urn:a', unit: cents}",
+        "{properties: {max: {type: integer}, requierd: {const: {order: string}}}, default: {order: string}}",
+    ],
+)
+def test_a_schema_may_hold_annotations_and_any_member(tmp_path, schema):
+    assert loading.inspect(write_tree(tmp_path, edited("{type: array}", schema))).problems == []
 
 
 def test_every_problem_is_reported_at_once_from_top_to_bottom(tmp_path):

@@ -30,12 +30,23 @@ _PLAINER = {
     "Applying SELECT to non-message type": "it takes a member of null, or of something else that is not a map",
     "Unimplemented type": "an optional value needs .orValue(...)",
 }
+# What people write from habit in Python or a template language, and what CEL has for it.
+_HABITS = {
+    r"^\{\{": "Only a prompt takes {{ }}: leave them out.",
+    r"\b(and|or|not)\b": "Write && for and, || for or, and ! for not.",
+    r"(?<![=!<>])=(?!=)|===": "Compare with ==.",
+    r"\blen\(": "Write size(...) for len(...).",
+}
 
 _steps_left: ContextVar[int] = ContextVar("steps_left")
 
 
 class ExpressionError(Exception):
     """An expression has no value, or one of the wrong type or size. The message quotes it."""
+
+
+class UnknownVariableError(ExpressionError):
+    """An expression names a variable that its place does not have."""
 
 
 class Expression:
@@ -105,13 +116,17 @@ class Expression:
             return program if ordered == self.source else _environment(variables).compile(ordered)
         except (RuntimeError, ValueError) as error:
             reason = _reason(error)
-        if unknown := re.match(r"undeclared reference to '(\w+)", reason):
-            mend = did_you_mean(unknown[1], variables) or f" It can see {listed(variables)}; text goes in quotes."
-            raise self._error(f"uses {unknown[1]!r}, which is not a variable or a function here.{mend}")
-        raise self._error(f"is not valid CEL: {reason}")
+        habit = next((f". {mend}" for sign, mend in _HABITS.items() if re.search(sign, self.source)), "")
+        if not (unknown := re.match(r"undeclared reference to '(\w+)", reason)):
+            raise self._error(f"is not valid CEL: {reason}{habit}")
+        name = unknown[1]
+        if re.search(rf"\b{name}\s*\(", self.source):
+            raise self._error(f"calls {name!r}, which is not a function of CEL{habit}")
+        mend = did_you_mean(name, variables) or f" It can see {listed(variables)}; text goes in quotes."
+        raise self._error(f"uses {name!r}, which is not a variable here.{mend}", UnknownVariableError)
 
-    def _error(self, complaint: str) -> ExpressionError:
-        return ExpressionError(f"`{shortened(self.source, 120)}` {complaint}")
+    def _error(self, complaint: str, kind: type[ExpressionError] = ExpressionError) -> ExpressionError:
+        return kind(f"`{shortened(self.source, 120)}` {complaint}")
 
 
 class Template:

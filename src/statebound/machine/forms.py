@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from statebound.errors import InputError
-from statebound.machine.expressions import ExpressionError
+from statebound.machine.expressions import ExpressionError, UnknownVariableError
 from statebound.machine.findings import Findings, Place
 from statebound.machine.wording import quoted, shortened
 from statebound.values import Json
@@ -47,6 +47,8 @@ class Leaf:
             return self.parse(value)
         except InputError as error:
             findings.add("schema", at, str(error))
+        except UnknownVariableError as error:
+            findings.add("unknown-name", at, str(error))
         except ExpressionError as error:
             findings.add("bad-expression", at, str(error))
         return self.stand_in

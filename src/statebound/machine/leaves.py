@@ -10,6 +10,7 @@ from statebound.errors import InputError
 from statebound.machine.events import ANY_FAULT, EVAL_FAIL, EVAL_PASS, FAULTS, HUMAN_APPROVE, TERMINALS
 from statebound.machine.expressions import STATE_SCOPE, Expression, ExpressionError, Template
 from statebound.machine.forms import Leaf, described
+from statebound.machine.schema_slips import refuse_slips
 from statebound.machine.schemas import Schema
 from statebound.machine.wording import did_you_mean, listed, quoted, shortened
 from statebound.values import Json, as_text, clean, decimal_text, parse_usd
@@ -178,7 +179,9 @@ def _object(value: Json) -> Json:
 def _schema(value: Json) -> Json:
     if not isinstance(value, dict):
         raise InputError(f"expected a JSON Schema, such as {{type: string}}, not {described(value)}.")
-    return Schema(clean(value)).document
+    document = Schema(clean(value)).document
+    refuse_slips(document)
+    return document
 
 
 URL = Leaf(_url, {**_STRING, "pattern": "^https?://"})
