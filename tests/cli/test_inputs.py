@@ -73,3 +73,22 @@ def test_a_deadline_is_a_duration_or_a_time(desk):
     assert deadline("2099-01-31T17:00+02:00") == datetime(2099, 1, 31, 15, tzinfo=UTC)
     earliest = datetime.now(UTC) + timedelta(hours=2, seconds=-1)
     assert earliest < deadline("2h") < datetime.now(UTC) + timedelta(hours=2, seconds=1)
+
+
+@pytest.mark.parametrize("command", ["run", "submit"])
+@pytest.mark.parametrize(
+    ("option", "given", "cause"),
+    [("--input", "null", "is null"), ("--input", "@empty.yaml", "is null"), ("--db", "", "is empty")],
+)
+def test_a_value_that_came_out_as_nothing_is_not_taken_for_the_default(desk, command, option, given, cause):
+    (desk.folder / "empty.yaml").touch()
+    result = call(command, desk.echo(), option, given)
+    assert result.code == 2
+    assert f"{option} {cause}" in result.err
+    assert call("runs", "--json").json == []
+
+
+def test_a_run_that_is_not_found_names_the_database_that_was_searched(desk):
+    database = str(desk.folder / "other.db")
+    assert database in call("show", "nobody", "--db", "other.db").err
+    assert database in call("runs", "--db", "other.db").out

@@ -5,13 +5,16 @@ import os
 import signal
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from types import FrameType
 from typing import TypeVar
 
 from statebound.cli import output
+from statebound.errors import InputError, NotFoundError
 from statebound.runtime.api import Runtime
 from statebound.runtime.blocking import block_on
 from statebound.runtime.core import log
+from statebound.store.addresses import address, without_password
 
 T = TypeVar("T")
 
@@ -26,7 +29,18 @@ def with_runtime(db: str | None, work: Callable[[Runtime], Awaitable[T]]) -> T:
         async with Runtime(db) as runtime:
             return await work(runtime)
 
-    return block_on(main())
+    if db == "":
+        raise InputError("--db is empty. Give a path or a URL, or leave it out")
+    try:
+        return block_on(main())
+    except NotFoundError as error:
+        raise NotFoundError(f"{error}\nThe database is {database(db)}") from None
+
+
+def database(db: str | None) -> str:
+    """Where a command looked. The default is relative, so a run that seems lost is often in another folder's."""
+    where = address(db)
+    return without_password(where.strip()) if "://" in where else str(Path(where).expanduser().absolute())
 
 
 def until_stopped(

@@ -48,6 +48,14 @@ def value(given: str | None, option: str) -> Json:
         raise InputError(f"{error}. {mend}") from None
 
 
+def run_input(given: str | None) -> Json:
+    """The runtime takes None for no input, so a `null`, which is what `jq` prints for a typo, would run on `{}`."""
+    found = value(given, "--input")
+    if given is not None and found is None:
+        raise InputError("--input is null. Give the run's input, or leave the option out for {}")
+    return found
+
+
 def json_file(path: Path, most: int) -> Json:
     return parse(read_text(path, most), str(path))
 

@@ -9,7 +9,7 @@ import typer
 
 from statebound import limits
 from statebound.cli import inputs, output
-from statebound.cli.hosting import with_runtime
+from statebound.cli.hosting import database, with_runtime
 from statebound.cli.options import AsJson, Db, ExitCode, RunId
 from statebound.cli.output import Part, text
 from statebound.cli.phrases import age, brief, counted, local_time, usd
@@ -58,7 +58,7 @@ def runs(
         )
         output.table(rows, header=("run", "age", "machine", "job", "spent", "stands"), right=[1])
     else:
-        output.say("No runs.")
+        output.say(f"No runs in {database(db)}")
 
 
 def show(run_id: RunId, db: Db = None, as_json: AsJson = False) -> None:

@@ -67,7 +67,7 @@ def submit(
             f"Queued {counted(new, 'run')}", f"; {len(runs) - new:,} existed." if new < len(runs) else "."
         )
     else:
-        given = inputs.value(input, "--input")
+        given = inputs.run_input(input)
         run = with_runtime(
             db, lambda runtime: runtime.submit(machine, given, job=job, budget=budget, deadline=until, by=who)
         )

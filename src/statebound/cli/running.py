@@ -36,7 +36,7 @@ def run(
 ) -> None:
     """Run a machine here, until it ends or needs a person or a callback."""
     machine, who = load(file, models=options.models(model)), options.who(by)
-    given, until = inputs.value(input, "--input"), inputs.deadline(deadline)
+    given, until = inputs.run_input(input), inputs.deadline(deadline)
     _drive(
         lambda runtime: runtime.run(machine, given, job=job, budget=budget, deadline=until, by=who),
         lambda runtime, waiting: runtime.run(machine, given, job=waiting.job),
