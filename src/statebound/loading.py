@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from statebound.errors import MachineError, Problem
+from statebound.errors import InputError, MachineError, Problem
 from statebound.machine.assembly import Assembly
 from statebound.machine.spec import Machine
 from statebound.models.catalog import resolve
@@ -85,6 +85,8 @@ def _assemble(
     tools: Mapping[str, Callable[..., Any]] | None,
     models: Mapping[str, str] | None,
 ) -> tuple[Machine | None, Assembly]:
+    if not isinstance(tools or {}, Mapping):
+        raise InputError('`tools` takes each function by its name in the machine, as in tools={"refund": refund}')
     assembly = Assembly(resolve, tools or {}, models or {})
     return assembly.from_mapping(source) if isinstance(source, Mapping) else assembly.from_file(Path(source)), assembly
 

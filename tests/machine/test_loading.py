@@ -246,3 +246,8 @@ def test_supplied_children_cannot_give_one_path_two_meanings(file, monkeypatch):
     text = json.dumps(parent_of("whole.yaml", "parts/child.yaml"))
     [problem] = loading.inspect_text(text, children={"whole.yaml": whole, "parts/child.yaml": whole}).problems
     assert "two different machines" in problem.message
+
+
+def test_a_list_of_functions_is_refused_with_the_form_to_use(tmp_path):
+    with pytest.raises(InputError, match="by its name"):
+        loading.load(write_tree(tmp_path), tools=[print])

@@ -239,3 +239,10 @@ def test_nothing_heavy_is_loaded_before_it_is_needed():
         assert priced.window and not {"openai", "anthropic"} & set(sys.modules)
     """
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stderr == ""
+
+
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/responses/", "/v1/messages"])
+def test_a_base_url_that_is_a_whole_endpoint_is_refused(path):
+    ((key, _, message),) = resolve("openai", "x", base_url=f"http://localhost:8000{path}", price=PRICE).problems
+    assert key == "base_url"
+    assert "leave that out" in message

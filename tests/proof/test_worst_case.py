@@ -45,6 +45,7 @@ def test_the_ticket():
     }
     assert certificate.binds["usd"] == "budget.usd; without it, 0.123"
     assert certificate.binds["model_calls"] == "max_turns along the longest path"
+    assert certificate.binds["seconds"] == "budget.seconds, plus 86,400s of waits and undos"
     assert certificate.binds["tool_calls.refund"] == "max_calls; without it, 80"
 
 

@@ -123,6 +123,7 @@ async def test_installed_packages_come_second_and_not_at_all_for_a_stored_versio
         ({"tools.py": "import shop", "shop.py": "#\n{}['URL']"}, "schema", "at shop.py:2 with KeyError: 'URL'"),
         ({"tools.py": "from shop import x", "shop.py": ""}, "schema", "cannot import name 'x' from 'shop'"),
         ({"tool.py": ""}, "unknown-name", "no module 'tools' beside the machine file"),
+        ({}, "unknown-name", "Put tools.py there"),
         ({"tools.py": "def whom(): ..."}, "unknown-name", "Did you mean 'whom'?"),
         ({"tools.py": "who = 3"}, "schema", "Name a function"),
         ({"tools.py": "def who(): yield"}, "schema", "generator"),

@@ -1,5 +1,6 @@
 """What `check` needs to know of a model, found with no network and no SDK."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -96,6 +97,8 @@ def url_fault(url: str) -> str | None:
         return malformed
     if "@" in parts.netloc or "?" in url or "#" in url:
         return "holds a user, a password or a query, which would be journaled: name the key's variable in `api_key_env`"
+    if endpoint := re.search("/(chat/completions|responses|v1/messages)/?$", parts.path):
+        return f"ends in {endpoint[0]}, which is added to it: leave that out"
     return None if url.isprintable() and " " not in url else malformed
 
 

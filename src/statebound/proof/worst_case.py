@@ -67,14 +67,15 @@ def worst_case(machine: Machine) -> Certificate:
     turns = "max_turns along the longest path"
     model_calls = held("model_calls", sums.model_calls(), turns, "budget.model_calls", budget.model_calls)
     tokens = held("tokens", sums.tokens(), "every model call at its largest", "budget.tokens", budget.tokens)
-    usd = held("usd", sums.usd(), "every call at its dearest", "budget.usd", budget.usd)
+    dearest = "every call at its dearest" + (", within each child's budget" if len(machine.tree) > 1 else "")
+    usd = held("usd", sums.usd(), dearest, "budget.usd", budget.usd)
 
     tool_calls, totals = {}, {}
     for name, tools in _declarations(machine).items():
         # Each machine tests its own limit against the job's one tally, so the loosest declaration decides.
         caps = [tool.max_calls for tool in tools if tool.max_calls is not None]
         cap = max(caps) if tools and len(caps) == len(tools) else None
-        source = "calls per visit along the longest path" if tools else "no state calls it"
+        source = "all visits along the longest path" if tools else "no state calls it"
         tool_calls[name] = held(f"tool_calls.{name}", sums.tool_calls(name), source, "max_calls", cap)
         for argument in tools[0].max_total if tools else ():
             if all(argument in tool.max_total for tool in tools):
@@ -82,7 +83,7 @@ def worst_case(machine: Machine) -> Certificate:
                 binds[f"totals.{name}.{argument}"] = "max_total"
 
     waits = sums.waiting_ms(tool_calls)
-    binds["seconds"] = f"budget.seconds, plus {_seconds(waits)} of waits and undos" if waits else "budget.seconds"
+    binds["seconds"] = f"budget.seconds, plus {_seconds(waits):,}s of waits and undos" if waits else "budget.seconds"
     return Certificate(
         transitions=sums.transitions(),
         model_calls=model_calls,

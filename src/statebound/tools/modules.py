@@ -50,8 +50,9 @@ def _import(name: str, folder: Path, beside_only: bool) -> ModuleType:
         return importlib.import_module(full)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and f"{full}.".startswith(f"{error.name}."):
-            hint = suggest(name, sorted(path.stem for path in folder.glob("*.py")))
-            message = f"there is no module {name!r} beside the machine file, and none is installed. {hint}"
+            beside = sorted(path.stem for path in folder.glob("*.py"))
+            hint = suggest(name, beside) if beside else f"Put {name.replace('.', '/')}.py there."
+            message = f"there is no module {name!r} beside the machine file, in {folder}, and none is installed. {hint}"
             raise Unusable("unknown-name", message) from None
         message = f"importing {name!r} failed{_place(error, folder)} with {describe(error)}. Mend that module."
         raise Unusable("schema", message) from None
