@@ -200,3 +200,15 @@ async def test_cancelling_reaches_into_bubblewrap(isolated, recipe, context, unt
     call.cancel()
     await asyncio.wait([call])
     await until(lambda: not any(map(alive, processes)))
+
+
+async def test_a_call_cancelled_twice_still_collects_its_process(isolated, context, until, tmp_path):
+    call = asyncio.create_task((await isolated("spin")).call({}, context))
+    pids = tmp_path / "machine/out/pids"
+    await until(pids.exists)
+    for _ in range(2):
+        call.cancel()
+        await asyncio.sleep(0)
+    with pytest.raises(asyncio.CancelledError):
+        await call
+    assert not psutil.pid_exists(int(pids.read_text().split()[0]))

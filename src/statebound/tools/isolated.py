@@ -56,7 +56,12 @@ class IsolatedFunction:
             with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group that has only zombies.
                 os.killpg(process.pid, signal.SIGKILL)
             process.stdin.close()
-            await _exit_of(process)
+            try:
+                await _exit_of(process)
+            except asyncio.CancelledError:
+                # A loop that closes cancels a call left behind once more, and complains of a process not collected.
+                await _exit_of(process)
+                raise
         if reply is None:
             limit = f"its memory limit is {self._memory_mb} MB"
             raise RuntimeError(f"the tool's process {_ending(process.returncode)} before it answered ({limit})")
