@@ -48,6 +48,9 @@ DURATION_DAYS = 3650
 CHILDREN = 100_000
 """The `max` of one `for_each`."""
 
+CHILD_INPUT_BYTES = 64 * MIB
+"""The inputs of all the children of one visit of a `fan_out`."""
+
 TREE_DEPTH = 32
 """Levels of machines in a tree."""
 

@@ -93,6 +93,8 @@ async def running(coroutine):
     try:
         yield task
     finally:
-        task.cancel()
+        # Cancelled once, a run would let its write finish.
+        while task.cancel():
+            await asyncio.wait([task], timeout=0.05)
         with suppress(asyncio.CancelledError):
-            await task
+            task.result()

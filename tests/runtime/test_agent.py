@@ -114,15 +114,15 @@ async def test_what_a_read_raises(runtime, raised, reason):
 
 
 async def test_a_key_that_an_error_quotes_does_not_reach_the_journal(runtime, monkeypatch):
-    monkeypatch.setenv("SHOP_TOKEN", "tok-123456789")
+    monkeypatch.setenv("SHOP_TOKEN", "tok/123456789")
 
     def read():
-        raise OSError("GET /orders?token=tok-123456789 failed")
+        raise OSError("tok/123456789 failed for https://shop:123456789-pw@host/orders?token=tok%2F123456789")
 
     with Provider([call("read")]) as provider:
         run = await runtime.run(agent_machine(provider, {"read": {"effect": "read"}}, functions={"read": read}))
     journal = json.dumps(await runtime.journal(run.id))
-    assert "tok-123456789" not in journal and "[SHOP_TOKEN]" in journal
+    assert "123456789" not in journal and "[SHOP_TOKEN]" in journal
 
 
 @pytest.mark.parametrize("fresh", [False, True])

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from statebound import ConflictError, Runtime, load
+from statebound import ConflictError, Runtime, limits, load
 from statebound.proof.worst_case import worst_case
 from tests.runtime.making import agent, bank, document, fan, latest, reaches, running, saved, until, use
 from tests.support.provider import Provider, call, finish
@@ -140,3 +140,21 @@ async def test_an_old_version_finds_the_functions_that_only_its_child_uses(db, r
         await restarted.approve(run.id)
         await restarted.worker(parent_of(child, most=5, functions=functions), drain=True)
     assert (await runtime.show(run.id)).output["join"][0]["result"]["use"] == "mine"
+
+
+async def test_one_name_for_two_tools_in_two_folders_is_never_taken_for_a_repeat(runtime, tmp_path):
+    for kind in ("flight", "hotel"):
+        (tmp_path / kind).mkdir()
+        (tmp_path / kind / "tools.py").write_text(f"def book():\n    return {kind!r}\n")
+        tools = {"book": {"call": "tools:book", "effect": "write"}}
+        saved(tmp_path / kind, document({"book": use("book")}, name=kind, tools=tools))
+    states = fan(payer())
+    states["out"]["children"] = [{"machine": f"{kind}/{kind}.json"} for kind in ("flight", "hotel")]
+    run = await runtime.run(load(saved(tmp_path, document(states))))
+    assert {child["reason"] for child in run.children} == {None, "key_conflict"}
+
+
+async def test_the_inputs_of_one_visits_children_have_a_limit(runtime, parent_of, monkeypatch):
+    monkeypatch.setattr(limits, "CHILD_INPUT_BYTES", 20)
+    run = await runtime.run(parent_of(payer()), items(1, 2))
+    assert (run.children, "more than the limit" in run.package["failures"][0]["data"]) == ([], True)

@@ -89,3 +89,23 @@ async def test_a_wait_for_credit_does_not_last_for_ever(db):
 async def test_the_ceiling_is_the_smallest_of_three(runtime, budget, cap, ceiling):
     await runtime.credits(cap=cap)
     assert (await runtime.run(costly(), budget=budget)).cap_usd == Decimal(ceiling)
+
+
+async def test_a_small_hold_does_not_wait_behind_a_large_one(runtime):
+    await runtime.credits(add="1.2")
+    first, _ = [await runtime.run(costly(ask=True), budget="0.6") for _ in range(2)]
+    large, small = [await runtime.run(costly(ask=True), budget=budget) for budget in (1, "0.5")]
+    await runtime.cancel(first.id)
+    await runtime.worker(costly(ask=True), drain=True)
+    assert [(await runtime.show(run.id)).waiting["kind"] for run in (large, small)] == ["credit", "approval"]
+
+
+async def test_a_run_that_is_paused_in_the_queue_is_given_no_credit_until_it_is_resumed(runtime):
+    await runtime.credits(add=1)
+    await runtime.submit_batch(costly(ask=True), [{"input": {}}] * 2)
+    await runtime.worker(costly(ask=True), drain=True)
+    holder, waiter = sorted(await runtime.runs(), key=lambda run: run.waiting["kind"])
+    await runtime.pause(waiter.id)
+    await runtime.cancel(holder.id)
+    assert await balance(runtime) == ["1", "0", "0"]
+    assert (await runtime.resume(waiter.id)).status == "AWAITING_APPROVAL"

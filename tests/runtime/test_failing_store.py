@@ -1,7 +1,9 @@
 """A store that fails gives a clear error, and no effect starts that is not on record."""
 
+import asyncio
 import resource
 import sqlite3
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -9,7 +11,7 @@ import pytest
 
 from statebound import Runtime, StoreError, load
 from statebound.store import sqlite
-from tests.runtime.making import bank, document, entries, machine, saved, use
+from tests.runtime.making import bank, document, entries, machine, running, saved, until, use
 from tests.support import cli
 
 
@@ -76,3 +78,39 @@ async def test_a_run_is_not_carried_on_from_an_entry_that_has_rotted(db, books):
         with pytest.raises(StoreError, match=f"entry 1 of run {run.id} is damaged"):
             await runtime.worker(proved, drain=True)
         assert ((await runtime.audit(run.id)).entry, books.effects) == (1, [])
+
+
+async def test_a_damaged_run_stops_neither_the_kill_switch_nor_the_list(db, books):
+    proved = machine({"pay": use("pay", cents="input.cents")}, tools={"pay": bank("pay")})
+    books.switch("stall")
+    async with Runtime(db) as runtime, running(runtime.run(proved, {"cents": 1111}, job="J")):
+        await until(lambda: books.effects)
+    Path(db).write_bytes(Path(db).read_bytes().replace(b'"cents":1111', b'"cents":9111'))
+    async with Runtime(db) as runtime:
+        assert [(each["job"], each["kind"]) for each in (await runtime.halt())["in_flight"]] == [("J", "unknown")]
+        assert [(run.job, run.to_json()["status"]) for run in await runtime.runs()] == [("J", "RUNNING")]
+
+
+async def test_the_result_of_a_write_is_kept_through_a_long_lock(db, runtime, books, monkeypatch):
+    monkeypatch.setattr(sqlite, "LOCK_PATIENCE_SECONDS", 1)
+    books.switch("stall")
+    async with running(runtime.run(load(payments(2)))) as driving:
+        await until(lambda: books.effects)
+        with closing(sqlite3.connect(db, isolation_level=None)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            books.switch("stall", False)
+            with pytest.raises(StoreError, match="locked"):
+                await runtime.halt()
+            await asyncio.sleep(0.2)
+        assert ((await driving).outcome, len(books.effects)) == ("done", 2)
+
+
+async def test_a_clock_that_is_set_back_does_not_turn_the_working_budget_off(db, monkeypatch):
+    async def slow():
+        monkeypatch.setattr(time, "time_ns", lambda: 10**18)
+        await asyncio.sleep(0.1)
+
+    again, tools = {"from": "s", "event": "tool_ok", "to": "s", "max": 20}, {"slow": {"effect": "read"}}
+    proved = machine({"s": use("slow")}, again, tools=tools, functions={"slow": slow}, budget={"seconds": 0.5})
+    async with Runtime(db) as runtime:
+        assert (await runtime.run(proved)).reason == "guardrail:wall_clock"

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from statebound import ConflictError, IllegalTransitionError, Runtime
+from statebound import ConflictError, IllegalTransitionError, InputError, Runtime
 from tests.runtime.making import agent_machine, bank, entries, latest, machine, reaches, running, until, use
 from tests.support.provider import HANG, Provider
 
@@ -107,3 +107,28 @@ async def test_a_stopped_runtime_finishes_its_step_and_hands_the_run_back(db, ru
         assert ((await driving).status, len(books.effects)) == ("QUEUED", 1)
     run = await runtime.run(two_payments(), job="J")
     assert (run.outcome, await entries(runtime, run, "lost")) == ("done", [])
+
+
+async def test_a_pause_that_met_an_approval_can_be_lifted(runtime, books):
+    tools = {"pay": bank("pay")}
+    proved = machine({"pay": use("pay", cents=1), "ask": {"kind": "approval", "timeout": "1h"}}, tools=tools)
+    books.switch("stall")
+    async with running(runtime.run(proved)) as driving:
+        await until(lambda: books.effects)
+        await runtime.pause((await latest(runtime)).id)
+        books.switch("stall", False)
+        run = await driving
+    assert (run.status, run.requested) == ("AWAITING_APPROVAL", "PAUSED")
+    assert (await runtime.resume(run.id)).requested is None
+
+
+async def test_resume_does_not_guess_between_functions(runtime):
+    def of(tenant):
+        return machine({"s": use("whose")}, tools={"whose": {"effect": "read"}}, functions={"whose": lambda: tenant})
+
+    run = await runtime.pause((await runtime.submit(of("A"), job="J")).id)
+    await runtime.run(of("B"))
+    with pytest.raises(InputError, match="different functions"):
+        await runtime.resume(run.id)
+    await runtime.resume(run.id, drive=False)
+    assert (await runtime.run(of("A"), job="J")).result == (await runtime.retry(run.id, of("A"))).result == {"s": "A"}

@@ -92,3 +92,17 @@ def test_a_hung_sync_tool_does_not_keep_the_process_alive(db, tmp_path):
     )
     ran = subprocess.run([sys.executable, "-c", script, file, db], capture_output=True, text=True, timeout=120)
     assert (ran.stdout, ran.stderr) == ("tool_timeout\n", "")
+
+
+def test_ctrl_c_in_an_async_tool_ends_the_blocking_call_before_the_next_write(db, tmp_path, books):
+    tools = {"interrupt": {"effect": "read"}, "pay": bank("pay")}
+    states = {"first": use("interrupt"), "pay": use("pay", cents=1)}
+    file = saved(tmp_path, document(states, ("first", "tool_err", "pay"), tools=tools))
+    script = (
+        "import signal, sys, statebound\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "async def interrupt(): signal.raise_signal(signal.SIGINT)\n"
+        "statebound.run(statebound.load(sys.argv[1], tools={'interrupt': interrupt}), db=sys.argv[2])"
+    )
+    ran = subprocess.run([sys.executable, "-c", script, file, db], capture_output=True, text=True, timeout=120)
+    assert (ran.stderr.splitlines()[-1], books.effects) == ("KeyboardInterrupt", [])

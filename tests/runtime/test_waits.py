@@ -6,7 +6,8 @@ from datetime import timedelta
 import pytest
 
 from statebound import ConflictError, IllegalTransitionError, InputError, NotFoundError, Runtime, StateboundError
-from tests.runtime.making import agent_machine, bank, entries, machine, use
+from statebound.kernel import fold
+from tests.runtime.making import agent_machine, bank, entries, machine, reaches, running, use
 from tests.support.provider import Http, Provider, Say, call, finish
 
 pytestmark = pytest.mark.stores
@@ -172,3 +173,45 @@ async def test_a_signed_thinking_block_survives_a_wait_and_a_restart(db, runtime
         async with Runtime(db) as restarted:
             assert (await restarted.run(proved, job="J")).outcome == "done"
     assert provider.requests[1].messages[1]["content"][0] == thinking
+
+
+TWO_CALLBACKS = {
+    "paid": {"kind": "callback", "timeout": 0.05},
+    "ask": {"kind": "approval", "timeout": "1h"},
+    "shipped": {"kind": "callback", "timeout": "1h"},
+}
+
+
+async def test_a_signal_that_missed_its_wait_is_not_kept_for_another(runtime):
+    proved = machine(TWO_CALLBACKS, ("paid", "timeout", "ask"))
+    run = await runtime.submit(proved)
+    async with running(runtime.worker(proved)):
+        await reaches(runtime, run, "AWAITING_APPROVAL")
+    with pytest.raises(ConflictError, match="too late"):
+        await runtime.signal(run.id, "paid")
+
+
+@pytest.mark.parametrize("begin", ["run", "submit"])
+async def test_a_signal_given_twice_before_the_run_moves_counts_once(runtime, begin):
+    proved = machine({name: {"kind": "callback", "timeout": "1h"} for name in ("first", "second")})
+    run = await getattr(runtime, begin)(proved, job="J")
+    for _ in range(2):
+        await runtime.signal(run.id, "yes")
+    assert (await runtime.run(proved, job="J")).output == {"first": "yes", "second": None}
+
+
+async def test_a_long_conversation_is_not_folded_from_its_start_at_each_wait(db, runtime, monkeypatch):
+    proved = machine(
+        {"hook": {"kind": "callback", "timeout": "1h"}}, {"from": "hook", "event": "ok", "to": "hook", "max": 99}
+    )
+    folded, apply = [], fold.apply
+    monkeypatch.setattr(fold, "apply", lambda run, entry: (folded.append(1), apply(run, entry)))
+    counts = []
+    async with Runtime(db) as other:
+        for turn in range(60):
+            run = await runtime.run(proved, job="J")
+            assert run.output["hook"] == ([turn - 1] if turn else None)
+            run.input["changed"] = "by the caller"
+            await (other if turn % 2 else runtime).signal(run.id, [turn])
+            counts.append(len(folded))
+    assert counts[59] - counts[49] == counts[39] - counts[29]

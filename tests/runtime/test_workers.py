@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from statebound import BatchError, Runtime, SetupError
-from statebound.runtime import memory
+from statebound.runtime import equipment, memory
 from tests.runtime.making import agent_machine, bank, entries, machine, reaches, running, until, use
 from tests.support.provider import Provider, call, finish
 
@@ -119,3 +119,21 @@ async def two_done(runtime):
 async def test_a_worker_that_is_full_with_nothing_in_hand_says_so(runtime):
     with pytest.raises(SetupError, match="raise its memory limit"):
         await runtime.worker(payment(), memory_mb=1)
+
+
+async def test_drain_does_the_rest_before_it_names_a_version_that_cannot_run_here(db, runtime):
+    old = machine({"s": use("gone")}, tools={"gone": {"effect": "read"}}, functions={"gone": lambda: None})
+    stuck = await runtime.submit(old)
+    await runtime.submit_batch(payment(), [{"input": {}}] * 5)
+    async with Runtime(db) as newer:
+        with pytest.raises(SetupError, match=f"run {stuck.id}, of {old.id}"):
+            await newer.worker(payment(), drain=True, concurrency=1)
+    assert len(await runtime.runs(outcome="done")) == 5
+
+
+async def test_a_machine_made_for_each_request_leaves_no_connection_behind(runtime, monkeypatch):
+    monkeypatch.setattr(equipment, "_KEPT", 2)
+    with Provider(lambda seen: finish()) as provider:
+        for turns in range(1, 13):
+            await runtime.run(agent_machine(provider, state={"max_turns": turns}))
+        await until(lambda: len(provider._server.connections) <= 4)

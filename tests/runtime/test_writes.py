@@ -1,6 +1,8 @@
 """A write happens once."""
 
 import asyncio
+import threading
+import time
 
 import pytest
 
@@ -189,3 +191,50 @@ async def test_undo_runs_after_the_time_is_gone_and_does_not_lift_a_doubt(runtim
     )
     assert (run.reason, books.effects) == ("guardrail:wall_clock", [("pay", 1), ("reverse", 1)])
     assert [write["problem"] for write in run.package["repair"]] == ["in_doubt"]
+
+
+@pytest.mark.parametrize("how", ["cancel the task", "close the runtime"])
+async def test_a_write_in_flight_gets_on_record_when_its_caller_leaves(db, runtime, books, how):
+    books.switch("stall")
+    async with Runtime(db) as leaving:
+        driving = asyncio.create_task(leaving.run(payments(1, 2), job="J"))
+        await until(lambda: books.effects)
+        asyncio.get_running_loop().call_later(0.1, books.switch, "stall", False)
+        if how == "cancel the task":
+            driving.cancel()
+            await asyncio.wait([driving])
+    await asyncio.gather(driving, return_exceptions=True)
+    assert ((await latest(runtime)).status, books.effects) == ("QUEUED", [("pay", 1)])
+    assert (await runtime.run(payments(1, 2), job="J")).outcome == "done"
+
+
+async def test_a_write_that_returned_while_the_loop_was_blocked_is_not_in_doubt(runtime):
+    loop, blocking = asyncio.get_running_loop(), threading.Event()
+
+    def block():
+        blocking.set()
+        time.sleep(1)
+
+    def write():
+        loop.call_soon_threadsafe(block)
+        blocking.wait()
+
+    tools = {"write": {"effect": "write", "timeout": 0.7}}
+    assert (await runtime.run(machine({"s": use("write")}, tools=tools, functions={"write": write}))).outcome == "done"
+
+
+async def test_no_run_waits_on_a_write_whose_worker_is_gone(db, runtime, books):
+    proved = payments(5, once_per="workspace")
+    books.switch("stall")
+    await crash(db, proved, lambda: books.effects)
+    assert ((await runtime.run(proved)).reason, len(books.effects)) == ("in_doubt", 1)
+
+
+async def test_an_approved_call_that_proves_a_repeat_still_counts(runtime, books):
+    tools = {"pay": bank("pay", "irreversible", once_per="workspace")}
+    with Provider(lambda seen: call("pay", cents=len(seen.results) + 1)) as provider:
+        proved = agent_machine(provider, tools, state={"max_tool_calls": 1})
+        for run in [await runtime.run(proved, job=job) for job in "AB"]:
+            await runtime.approve(run.id)
+            assert (await runtime.run(proved, job=run.job)).reason == "guardrail:tool_calls"
+    assert books.effects == [("pay", 1)]

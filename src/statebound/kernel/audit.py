@@ -22,6 +22,7 @@ from statebound.values import ZERO, Json, decimal_text, encode
 
 _Kind = TypeVar("_Kind", bound=e.Entry)
 
+_WITH_WHY = (e.Refused, e.Ignored, e.Backoff)
 _EXPLAINED = ("timeout", "budget_low", "policy", "tool_err", "error")
 
 
@@ -261,11 +262,11 @@ class _Tape:
 
 def _take_wording(given: e.Entry, journaled: e.Entry) -> None:
     """The words that explain a decision may differ with the release, or with that of a library that they quote."""
-    match given, journaled:
-        case (e.Refused(), e.Refused()) | (e.Ignored(), e.Ignored()) | (e.Backoff(), e.Backoff()):
-            given.why = journaled.why
-        case e.Transitioned(data=str()), e.Transitioned(data=str()) if given.event in _EXPLAINED:
-            given.data = journaled.data
+    if isinstance(given, _WITH_WHY) and isinstance(journaled, _WITH_WHY):
+        given.why = journaled.why
+    elif isinstance(given, e.Transitioned) and isinstance(journaled, e.Transitioned):
+        explained = given.event in _EXPLAINED and isinstance(journaled.data, str)
+        given.data = journaled.data if explained else given.data
 
 
 def _brief(entry: e.Entry) -> str:

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from statebound import limits
 from statebound.kernel import entries as e
 from statebound.kernel import waits
 from statebound.kernel.state import RunState
 from statebound.kernel.step import Fault, Step, out_of_time
 from statebound.machine.events import DONE
 from statebound.machine.spec import Child, FanIn, FanOut
-from statebound.values import Json
+from statebound.values import Json, encode
 
 
 def fan_out(step: Step, state: FanOut) -> None:
@@ -18,11 +19,17 @@ def fan_out(step: Step, state: FanOut) -> None:
     step.time_left()
     if step.held("step"):
         return
-    inputs = [(child, input) for child in state.children for input in _inputs(step, child)]
-    spawns = [
-        e.Spawn(run=f"{run.id}-{number}", path=child.machine.path, input=input)
-        for number, (child, input) in enumerate(inputs, run.spawned + 1)
-    ]
+    spawns, room = list[e.Spawn](), limits.CHILD_INPUT_BYTES
+    for child in state.children:
+        for input in _inputs(step, child):
+            if (room := room - len(encode(input))) < 0:
+                most = limits.CHILD_INPUT_BYTES // limits.MIB
+                raise Fault(
+                    "error", "expression", f"The children's inputs add up to more than the limit of {most} MiB."
+                )
+            spawns.append(
+                e.Spawn(run=f"{run.id}-{run.spawned + len(spawns) + 1}", path=child.machine.path, input=input)
+            )
     # The row is chosen first: if its guard fails, no child is left without a parent to wait for it.
     move, result = step.route(state.success)
     if move.row is not None:

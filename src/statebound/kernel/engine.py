@@ -163,7 +163,8 @@ def _faulting(step: Step, action: Callable[..., None], *args: object) -> None:
 def _request(step: Step, request: e.Requested) -> None:
     run, wanted = step.run, request.status
     # A running run pauses by way of QUEUED, at its next effect. A child follows its parent when it can.
-    later = wanted is not Status.CANCELLED and (run.status is Status.RUNNING or request.inherited)
+    pending = run.status is Status.RUNNING or request.inherited or run.requested is not None
+    later = pending and wanted is not Status.CANCELLED
     if not later:
         lifecycle.changes(run.status, wanted)
     if run.cancelling and wanted is not Status.CANCELLED and not request.inherited:

@@ -15,7 +15,8 @@ from statebound.kernel.state import RunState, Visit
 from statebound.machine.events import EVAL_FAIL, FAULTS
 from statebound.values import ZERO, Json, as_text
 
-ANSWERABLE = ("approval", "callback", "signal")
+SIGNALLED = ("callback", "signal")
+ANSWERABLE = ("approval", *SIGNALLED)
 
 _Rule = TypeVar("_Rule", bound=Callable[[RunState, Any], None])
 _RULES: dict[type, Callable[[RunState, Any], None]] = {}
@@ -228,6 +229,8 @@ def _tallied(run: RunState, entry: e.Tallied) -> None:
 def _repeated(run: RunState, entry: e.Repeated) -> None:
     tallied = run.visit.tallied
     assert tallied is not None and tallied.prior is not None
+    # A call that waited for approval counts even so, or one visit could wait without end.
+    run.visit.tool_calls += run.visit.closed is not None
     if write := run.writes.get(entry.key):
         if write.status != "landed":
             # It was in doubt, and is now known to stand, whatever undo was tried meanwhile.
@@ -266,6 +269,8 @@ def _waited(run: RunState, entry: e.Waited) -> None:
     run.wait, run.flight, run.takeovers = entry, None, 0
     if entry.kind in ANSWERABLE:
         run.waits[entry.id] = run.visit.closed = run.visit.answer = None
+    if entry.kind in SIGNALLED:
+        run.missed = None
 
 
 def _end_wait(run: RunState) -> e.Waited:
@@ -297,6 +302,7 @@ def _closed(run: RunState, entry: e.Closed) -> None:
     wait = _end_wait(run)
     if entry.why == "expired":
         run.visit.closed = wait
+        run.missed = wait.id if wait.kind in SIGNALLED else run.missed
 
 
 # Children

@@ -67,6 +67,8 @@ class RunState:
     wait: Waited | None = None
     waits: dict[str, Answered | None] = field(default_factory=dict)
     """Each wait that could be answered, with its answer."""
+    missed: str | None = None
+    """The latest wait for a signal, if it expired."""
     inbox: dict[int, Answered] = field(default_factory=dict)
     children: list[str] = field(default_factory=list)
     """Spawned and not yet joined."""

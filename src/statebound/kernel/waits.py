@@ -3,7 +3,7 @@
 from statebound import limits
 from statebound.errors import ConflictError, IllegalTransitionError, InputError, NotFoundError
 from statebound.kernel import entries as e
-from statebound.kernel.fold import ANSWERABLE
+from statebound.kernel.fold import ANSWERABLE, SIGNALLED
 from statebound.kernel.lifecycle import Status
 from statebound.kernel.state import RunState
 from statebound.kernel.step import Fault, Step, out_of_time
@@ -26,7 +26,7 @@ def begin(
     if deadline is not None and deadline < step.now + for_ms:
         wait.expires_at, wait.limit = deadline, "guardrail:deadline"
     step.emit(wait)
-    if kind in ("callback", "signal"):
+    if kind in SIGNALLED:
         _deliver_kept(step)
     if run.wait:
         step.rest()
@@ -64,7 +64,7 @@ def _payload_problem(run: RunState, signal: e.Answered) -> str | None:
 
 
 def _fits(answer: e.Answered, wait: e.Waited) -> bool:
-    return wait.kind in (("callback", "signal") if answer.answer == "signal" else ("approval",))
+    return wait.kind in (SIGNALLED if answer.answer == "signal" else ("approval",))
 
 
 def _same(answer: e.Answered, earlier: e.Answered | None) -> bool:
@@ -92,6 +92,8 @@ def _is_repeat(run: RunState, answer: e.Answered) -> bool:
             raise InputError(problem)
         return False
     if answer.wait is None and answer.answer == "signal" and not run.ended:
+        if any(_same(answer, unused) for unused in (run.visit.answer, *run.inbox.values())):
+            return True
         _check_keepable(run)
         return False
     if answer.wait is not None and answer.wait not in run.waits:
@@ -123,6 +125,8 @@ def _check_keepable(run: RunState) -> None:
     callbacks = any(isinstance(state, Callback) for state in machine.states.values())
     if not callbacks and all(tool.wait_ms is None for tool in machine.tools.values()):
         raise ConflictError(f"{machine.name} has no callback and no wait tool, so it takes no signal")
+    if run.missed:
+        raise ConflictError(f"the wait {run.missed} has expired, so the answer came too late")
     if len(run.inbox) >= limits.KEPT_SIGNALS:
         raise ConflictError(f"run {run.id} already keeps {limits.KEPT_SIGNALS} signals that it has not waited for")
 

@@ -20,12 +20,13 @@ from statebound.machine.spec import Machine
 from statebound.runtime import arguments, operations
 from statebound.runtime.core import Core
 from statebound.runtime.driver import Driver
+from statebound.runtime.equipment import given_functions
 from statebound.runtime.following import follow
 from statebound.runtime.journal import Journal, Work
 from statebound.runtime.leases import Lease
 from statebound.runtime.library import Version, share_of
 from statebound.runtime.stats import stats
-from statebound.runtime.view import Run, export, needs_store, view
+from statebound.runtime.view import Run, export, listed, needs_store, view
 from statebound.runtime.worker import Worker, driver_for
 from statebound.store import listing
 from statebound.store import runs as run_rows
@@ -54,9 +55,13 @@ class Runtime:
         self._patience_ms = arguments.milliseconds(patience_seconds, "STATEBOUND_PATIENCE_SECONDS", e.WEEK_MS / 1000)
         self._opened: Core | None = None
         self._known: dict[str, Machine] = {}
+        self._ambiguous: set[str] = set()
+        """Names of machines that have been given different functions at different times."""
 
     async def __aenter__(self) -> Self:
-        self._opened = self._opened or Core(await open_store(self._db, self._lease_ms), self._lease_ms)
+        if self._opened:
+            raise StateboundError("the runtime is already open. Share it, and enter it only once")
+        self._opened = Core(await open_store(self._db, self._lease_ms), self._lease_ms)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -148,16 +153,26 @@ class Runtime:
         self, *machines: Machine, drain: bool = False, concurrency: int = 64, memory_mb: int | None = None
     ) -> None:
         """Work on the runs of these machines and their children until `stop`, or with `drain` until none can go on."""
-        self._known |= {machine.name: machine for machine in map(arguments.machine, machines)}
+        for machine in machines:
+            self._remember(machine)
         await Worker(self._core, machines, drain=drain, slots=concurrency, memory_mb=memory_mb).work()
 
     def stop(self) -> None:
-        """Have each run in hand finish its turn and go back to the queue. `run` and `worker` then return."""
+        """Have each run in hand finish its turn and go back to the queue. `run` and `worker` then return.
+
+        It is for good: from then on this runtime queues runs, and drives none.
+        """
         self._core.stop()
 
     async def _version(self, machine: Machine) -> Version:
-        self._known[arguments.machine(machine).name] = machine
+        self._remember(machine)
         return (await self._core.outfitter.equip(machine)).version
+
+    def _remember(self, machine: Machine) -> None:
+        earlier = self._known.setdefault(arguments.machine(machine).name, machine)
+        if earlier is not machine and given_functions(earlier) != given_functions(machine):
+            self._ambiguous.add(machine.name)
+        self._known[machine.name] = machine
 
     def _order(
         self, version: Version, input: Json, job: Json, budget: Usd | None, deadline: Deadline | None, by: str | None
@@ -175,11 +190,16 @@ class Runtime:
             who=arguments.remark(by, "the name"),
         )
 
-    async def _equipped_version(self, root: RunRow) -> tuple[Version, Driver]:
-        """A run's own version, with the code of its machine as known here, or else from where it was started."""
+    async def _equipped_version(self, root: RunRow, machine: Machine | None = None) -> tuple[Version, Driver]:
+        """A run's own version, with the code of `machine`, else of the one known here, else from where it began."""
+        if machine is None and root.family in self._ambiguous:
+            raise InputError(
+                f"{root.family} has been loaded with different functions, and this run's are not known. "
+                "Pass the machine to `retry`, or resume with drive=False and then `run` the job"
+            )
         stored = await self._core.read(lambda work: work.library.get(work.tx, root.definition))
         equipment = await self._core.outfitter.equip_stored(
-            stored, self._known.get(root.family) or Path(root.folder or "")
+            stored, machine or self._known.get(root.family) or Path(root.folder or "")
         )
         return equipment.version, Driver(self._core, equipment)
 
@@ -203,9 +223,7 @@ class Runtime:
         arguments.one_of(outcome, TERMINALS, "the outcome")
         wanted = {"machine" if "@" in (machine or "") else "family": machine, "job": job, "status": status}
         wanted = clean(wanted | {"outcome": outcome, "reason": reason, "before": before})
-        return await self._core.read(
-            lambda work: [view(work, work.load(row)) for row in listing.page(work.tx, limit, **wanted)]
-        )
+        return await self._core.read(lambda work: [listed(work, row) for row in listing.page(work.tx, limit, **wanted)])
 
     async def show(self, run_id: str) -> Run:
         return await self._show(run_id)
@@ -318,7 +336,7 @@ class Runtime:
         order = self._order(version, earlier.created.input, row.job, budget, None, by)
         new = (await self._core.transact(lambda work: operations.retry(work, order, row), row.job_key)).row
         if drive:
-            await follow(self._core, (await self._equipped_version(new))[1], new.id)
+            await follow(self._core, (await self._equipped_version(new, machine))[1], new.id)
         return await self._show(new.id, is_new=new.id == order.run)
 
     async def repair(

@@ -40,8 +40,8 @@ def one_of(given: str | None, choices: Collection[str], what: str) -> None:
 
 
 def remark(given: str | None, what: str) -> str | None:
-    if given is not None and len(given) > limits.REMARK_CHARACTERS:
-        raise InputError(f"{what} is longer than the limit of {limits.REMARK_CHARACTERS:,} characters")
+    if given is not None and (not isinstance(given, str) or len(given) > limits.REMARK_CHARACTERS):
+        raise InputError(f"{what} must be text within the limit of {limits.REMARK_CHARACTERS:,} characters")
     return given and clean_text(given)
 
 

@@ -43,14 +43,11 @@ def run(
 
 def block_on(main: Coroutine[Any, Any, T]) -> T:
     """As `asyncio.run`, but it does not wait for ever on a tool that was left behind and ignores its cancellation."""
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(main)
+    runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
+    loop = runner.get_loop()
     try:
-        return loop.run_until_complete(task)
+        return runner.run(main)
     finally:
-        if not task.done():
-            task.cancel()
-            loop.run_until_complete(asyncio.wait([task]))
         if left := asyncio.all_tasks(loop):
             for each in left:
                 each.cancel()

@@ -7,13 +7,14 @@ import logging
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TypeAlias
 
 from statebound.kernel.entries import Entry, Held
 from statebound.kernel.step import Moment
 from statebound.runtime import telemetry
 from statebound.runtime.equipment import Outfitter
-from statebound.runtime.journal import Journal, Work
+from statebound.runtime.journal import Journal, Shelf, Work
 from statebound.runtime.leases import Leases
 from statebound.runtime.library import Library
 from statebound.store.protocol import Store, T, Transaction
@@ -34,6 +35,7 @@ class Core:
         self.outfitter = outfitter or Outfitter()
         self.rng = rng or random.SystemRandom()
         self.library = Library()
+        self.shelf = Shelf()
         self.worker = self.new_id()
         self.leases = Leases(store, self.worker, lease_ms)
         self.observers: list[Observer] = [self.leases.observe, *telemetry.observers()]
@@ -54,20 +56,25 @@ class Core:
         return None
 
     async def read(self, look: Callable[[Work], T]) -> T:
-        return await self.store.read(lambda tx: look(Work(tx, self.library)))
+        work, result = await self.store.read(partial(self._work, look))
+        for journal in work.loaded:
+            self.shelf.put(journal)
+        return result
+
+    def _work(self, action: Callable[[Work], T], tx: Transaction) -> tuple[Work, T]:
+        work = Work(tx, self.library, self.shelf)
+        return work, action(work)
 
     async def transact(self, change: Callable[[Work], T], job: str | None) -> T:
-        def attempt(tx: Transaction) -> tuple[Work, T]:
-            work = Work(tx, self.library)
-            return work, change(work)
-
-        work, result = await self.store.transact(attempt, job)
+        work, result = await self.store.transact(partial(self._work, change), job)
         for journal, entries in work.appended:
             for observer in self.observers:
                 try:
                     observer(journal, entries)
                 except Exception:
                     log.exception("an observer failed")
+        for journal in work.loaded:
+            self.shelf.put(journal)
         for root in work.stirred:
             for event in self._watchers.get(root, ()):
                 event.set()
@@ -93,6 +100,7 @@ class Core:
                 event.set()
 
     async def close(self) -> None:
+        self.stop()
         try:
             await self.leases.close()
             await self.outfitter.close()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import math
+from dataclasses import replace
 from functools import partial
 
 from statebound.kernel import engine
@@ -15,7 +16,11 @@ from statebound.runtime.equipment import Equipment
 from statebound.runtime.journal import Journal, Work
 from statebound.runtime.leases import Lease
 from statebound.store import runs, workspace
+from statebound.store.protocol import Locked
 from statebound.store.runs import RunRow
+
+_TRIES_FOR_A_WRITE = 3
+"""To record how it turned out, while another process has the store to itself, as for a large batch."""
 
 _left_behind: set[asyncio.Task[None]] = set()
 
@@ -62,7 +67,12 @@ class Driver:
                 task = loop.create_task(self._fly(lease, outcome, alarm))
                 task.add_done_callback(partial(_ring, alarm))
                 try:
-                    outcome = await alarm
+                    outcome = await asyncio.shield(alarm)
+                    if task.done():
+                        task.result()
+                except asyncio.CancelledError:
+                    await lease.part()
+                    raise
                 finally:
                     _leave_behind(task)
                 lease.performing = False
@@ -85,27 +95,42 @@ class Driver:
             await self._report(lease, outcome)
 
     async def _report(self, lease: Lease, outcome: e.Entry) -> None:
-        def land(work: Work) -> tuple[Journal, bool]:
-            journal, lease.journal = lease.journal, None
-            journal = work.catch_up(journal) if journal else work.load(runs.get(work.tx, lease.row.id))
-            run = journal.run
-            if run.epoch == lease.epoch and run.flight and run.flight_seq == lease.flight_seq:
-                stepping.step(work, journal, outcome, self._hands)
-                return journal, True
-            if isinstance(lease.flight, e.ToolCalled) and lease.flight.key and isinstance(outcome, e.Returned):
-                late = {"run": run.id, "write": lease.flight.key, "result": outcome.result}
-                workspace.note(work.tx, lease.row.job_key, "late_result", **late)
-            return journal, False
+        flight = lease.flight
+        assert flight is not None
+        # At the earliest. A clock that is set back must not make work look free.
+        outcome.at = flight.at + int((asyncio.get_running_loop().time() - lease.began_at) * 1000)
+        tries_left = _TRIES_FOR_A_WRITE if engine.is_write(flight) else 1
+        while True:
+            try:
+                landed = await self._core.transact(partial(self._land, lease, outcome), lease.row.job_key)
+                break
+            except Locked:
+                if not (tries_left := tries_left - 1):
+                    raise
+        lease.journal, lease.flight, lease.flight_seq = landed
 
-        lease.journal, still_held = await self._core.transact(land, lease.row.job_key)
-        run = lease.journal.run
-        lease.flight, lease.flight_seq = run.flight if still_held else None, run.flight_seq
+    def _land(self, lease: Lease, outcome: e.Entry, work: Work) -> tuple[Journal, e.Flight | None, int]:
+        """Returns the next flight, if this worker still holds the run, and its place in the journal."""
+        journal, lease.journal = lease.journal, None
+        journal = work.catch_up(journal) if journal else work.load(runs.get(work.tx, lease.row.id))
+        run = journal.run
+        if run.epoch == lease.epoch and run.flight and run.flight_seq == lease.flight_seq:
+            hands = replace(self._hands, hindrance=lambda _: e.Held(why="shutdown")) if lease.parting else self._hands
+            stepping.step(work, journal, outcome, hands)
+            if run.flight is None and journal not in work.loaded:
+                work.loaded.append(journal)
+            return journal, run.flight, run.flight_seq
+        if isinstance(lease.flight, e.ToolCalled) and lease.flight.key and isinstance(outcome, e.Returned):
+            late = {"run": run.id, "write": lease.flight.key, "result": outcome.result}
+            workspace.note(work.tx, lease.row.job_key, "late_result", **late)
+        return journal, None, 0
 
 
 def _ring(alarm: asyncio.Future[e.Entry | None], flights: asyncio.Task[None]) -> None:
-    error = asyncio.CancelledError() if flights.cancelled() else flights.exception()
+    if not flights.cancelled():
+        flights.exception()  # If the driver is still there it raises this, and if not, no one needs to hear of it.
     if not alarm.done():
-        alarm.set_exception(error) if error else alarm.set_result(None)
+        alarm.set_result(None)
 
 
 def _leave_behind(task: asyncio.Task[None]) -> None:

@@ -5,6 +5,7 @@ import os
 import re
 import traceback
 from pathlib import Path
+from urllib.parse import quote, quote_plus
 
 from statebound.errors import ToolError
 from statebound.kernel import chain
@@ -24,6 +25,7 @@ _MESSAGE_CHARACTERS = 2000
 _REASON_CHARACTERS = 80
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
 _SHORTEST_SECRET = 8
+_URL_PASSWORD = re.compile(r"(://[^\s/:]*:)[^\s/]+@")
 
 
 async def perform(core: Core, equipment: Equipment, run: RunState, flight: e.Flight) -> e.Entry:
@@ -93,5 +95,6 @@ def _publishable(message: str) -> str:
     """An error often quotes the request that failed, with the key that it was sent with."""
     for name, value in os.environ.items():
         if len(value) >= _SHORTEST_SECRET and _SECRET_NAME.search(name):
-            message = message.replace(value, f"[{name}]")
-    return clean_text(message[:_MESSAGE_CHARACTERS])
+            for form in (value, *(escape(os.fsencode(value), safe="") for escape in (quote, quote_plus))):
+                message = message.replace(form, f"[{name}]")
+    return clean_text(_URL_PASSWORD.sub(r"\1[password]@", message)[:_MESSAGE_CHARACTERS])

@@ -1,7 +1,8 @@
 """The tools and model clients of one version of a machine, opened before any of its runs is made or taken."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+import weakref
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +18,8 @@ from statebound.runtime.library import Version
 from statebound.tools.protocol import Toolbox
 from statebound.tools.toolbox import open_toolbox
 
+_KEPT = 128
+
 
 class ToolboxOpener(Protocol):
     def __call__(self, machine: Machine, *, beside_only: bool = False) -> Awaitable[Toolbox]: ...
@@ -31,10 +34,12 @@ class Equipment:
         self.clients: dict[tuple[str, str], Client] = {}
         self.offers: dict[tuple[str, str], list[Offer]] = {}
         self.offer_sizes: dict[tuple[str, str], int] = {}
+        self.parts: list[Toolbox | Client] = []
+        """All that has to be closed."""
 
-    async def close(self) -> None:
-        parts: list[Toolbox | Client] = [*self.toolboxes.values(), *self.clients.values()]
-        await asyncio.gather(*(part.close() for part in parts))
+
+async def _close(parts: Iterable[Toolbox | Client]) -> None:
+    await asyncio.gather(*(part.close() for part in parts))
 
 
 class Outfitter:
@@ -46,6 +51,7 @@ class Outfitter:
         self._connect, self._open_toolbox = connect, open_toolbox
         self._opened: dict[tuple[object, ...], Equipment] = {}
         self._by_machine: dict[Machine, Equipment] = {}
+        self._unclosed: dict[weakref.ref[Equipment], list[Toolbox | Client]] = {}
         self._lock = asyncio.Lock()
 
     async def equip(self, machine: Machine) -> Equipment:
@@ -57,7 +63,7 @@ class Outfitter:
 
     async def equip_stored(self, stored: Version, served: Machine | Path) -> Equipment:
         """Equip another version than the one in hand, with the code that is found beside `served`."""
-        folder, functions = (served, {}) if isinstance(served, Path) else (served.folder, _functions(served))
+        folder, functions = (served, {}) if isinstance(served, Path) else (served.folder, given_functions(served))
         if equipment := self._opened.get(_identity(stored.hash, folder, functions)):
             return equipment
         machine = restore(msgspec.json.decode(stored.document), folder=folder, functions=functions)
@@ -66,7 +72,7 @@ class Outfitter:
         return await self._open(Version(machine, stored.hash, stored.document), beside_only=beside_only)
 
     async def _open(self, version: Version, *, beside_only: bool) -> Equipment:
-        identity = _identity(version.hash, version.machine.folder, _functions(version.machine))
+        identity = _identity(version.hash, version.machine.folder, given_functions(version.machine))
         async with self._lock:
             if identity not in self._opened:
                 equipment = Equipment(version)
@@ -74,13 +80,23 @@ class Outfitter:
                     for machine in version.machine.tree.values():
                         await self._fit(equipment, machine, beside_only)
                 except BaseException:
-                    await equipment.close()
+                    await _close(equipment.parts)
                     raise
                 self._opened[identity] = equipment
-        return self._opened[identity]
+                self._unclosed[weakref.ref(equipment)] = equipment.parts
+                await self._retire()
+            return self._opened[identity]
+
+    async def _retire(self) -> None:
+        """A program may make a machine for each request. The oldest are forgotten, and closed once no run uses them."""
+        if len(self._opened) > _KEPT:
+            self._by_machine.pop(self._opened.pop(next(iter(self._opened))).version.machine, None)
+        for unused in [each for each in self._unclosed if each() is None]:
+            await _close(self._unclosed.pop(unused))
 
     async def _fit(self, equipment: Equipment, machine: Machine, beside_only: bool) -> None:
         toolbox = equipment.toolboxes[machine.path] = await self._open_toolbox(machine, beside_only=beside_only)
+        equipment.parts.append(toolbox)
         for state in machine.states.values():
             if isinstance(state, Agent) or (isinstance(state, Evaluate) and state.judge):
                 loop = endings.loop_of(state)
@@ -90,15 +106,15 @@ class Outfitter:
                 if (machine.path, loop.model) not in equipment.clients:
                     client = self._connect(machine.models[loop.model], machine.folder)
                     equipment.clients[machine.path, loop.model] = client
+                    equipment.parts.append(client)
 
     async def close(self) -> None:
-        opened = list(self._opened.values())
-        self._opened.clear()
-        self._by_machine.clear()
-        await asyncio.gather(*(equipment.close() for equipment in opened))
+        parts = [part for each in self._unclosed.values() for part in each]
+        self._opened, self._by_machine, self._unclosed = {}, {}, {}
+        await _close(parts)
 
 
-def _functions(root: Machine) -> Mapping[str, Callable[..., object]]:
+def given_functions(root: Machine) -> Mapping[str, Callable[..., object]]:
     return {name: function for machine in root.tree.values() for name, function in machine.functions.items()}
 
 

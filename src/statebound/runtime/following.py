@@ -31,7 +31,7 @@ def _survey(work: Work, root_id: str, free: int) -> _Survey:
     due = [root] if root.wake_at is not None and root.wake_at <= tx.now else []
     due += runs.due_below(tx, root_id, free)
     if root.waiting == "credit":
-        goes_on = runs.any_leased(tx)
+        goes_on = runs.credit_is_at_work(tx)
     else:
         goes_on = root.waiting in (None, "delay") or (root.waiting == "children" and runs.goes_on_below(tx, root_id))
     return _Survey(root, due, goes_on or bool(due), (min(wakes) - tx.now) / 1000 if wakes else _LONGEST_POLL_SECONDS)

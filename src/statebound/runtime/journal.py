@@ -1,6 +1,7 @@
 """A run loaded from its entries, and the piece of work in which runs are loaded and changed."""
 
 from dataclasses import dataclass
+from threading import Lock
 
 import msgspec
 
@@ -13,6 +14,17 @@ from statebound.store import runs
 from statebound.store.protocol import Transaction
 from statebound.store.runs import RunRow
 
+_SHELVED = 256
+_LONG_ENOUGH = 100
+
+
+class Damaged(StoreError):
+    def __init__(self, row: RunRow, seq: int) -> None:
+        super().__init__(
+            f"entry {seq} of run {row.id} is damaged, missing or from a newer Statebound. "
+            f"`statebound audit {row.id}` says more"
+        )
+
 
 @dataclass(slots=True, eq=False)
 class Journal:
@@ -23,19 +35,53 @@ class Journal:
     head: bytes = chain.GENESIS
 
 
+class Shelf:
+    """Long journals of runs at rest, so that a run which waits often is not folded from its start each time.
+
+    A piece of work takes a journal off the shelf, and it goes back only if that work commits.
+    """
+
+    def __init__(self) -> None:
+        self._journals: dict[int, Journal] = {}
+        self._lock = Lock()
+
+    def put(self, journal: Journal) -> None:
+        run = journal.run
+        if run.flight is None and run.ended is None and run.seq >= _LONG_ENOUGH:
+            with self._lock:
+                self._journals[journal.row.number] = journal
+                if len(self._journals) > _SHELVED:
+                    del self._journals[next(iter(self._journals))]
+
+    def take(self, row: RunRow) -> Journal | None:
+        with self._lock:
+            journal = self._journals.pop(row.number, None)
+        return journal if journal and journal.run.seq <= row.seq else None
+
+
 class Work(msgspec.Struct):
     """What is to be told once the transaction has committed: the new entries, and the roots of runs that may move."""
 
     tx: Transaction
     library: Library
+    shelf: Shelf
+    loaded: list[Journal] = []
     appended: list[tuple[Journal, list[Entry]]] = []
     stirred: list[str] = []
 
     def load(self, row: RunRow) -> Journal:
+        if journal := self.shelf.take(row):
+            journal.row = row
+            self.loaded.append(_fold(journal, runs.entries(self.tx, row.number, journal.run.seq)))
+        else:
+            self.loaded.append(self._load_whole(row))
+        return self.loaded[-1]
+
+    def _load_whole(self, row: RunRow) -> Journal:
         stored = runs.entries(self.tx, row.number)
         created = _decode(row, 1, stored[0][2] if stored else "")
         if not isinstance(created, Created):
-            raise _damaged(row, 1)
+            raise Damaged(row, 1)
         machine = self.library.get(self.tx, row.definition).machine.tree[created.path]
         return _fold(Journal(row, RunState(machine, created)), stored)
 
@@ -57,10 +103,10 @@ def _fold(journal: Journal, stored: list[tuple[int, bytes, str]]) -> Journal:
     for seq, hash, body in stored:
         journal.head = chain.link(journal.head, body.encode())
         if hash != journal.head:
-            raise _damaged(journal.row, seq)
+            raise Damaged(journal.row, seq)
         fold.apply(journal.run, _decode(journal.row, seq, body))
     if journal.head != journal.row.head:
-        raise _damaged(journal.row, journal.run.seq + 1)
+        raise Damaged(journal.row, journal.run.seq + 1)
     return journal
 
 
@@ -68,12 +114,5 @@ def _decode(row: RunRow, seq: int, body: str) -> Entry:
     try:
         entry: Entry = chain.decode(body)
     except msgspec.DecodeError:
-        raise _damaged(row, seq) from None
+        raise Damaged(row, seq) from None
     return entry
-
-
-def _damaged(row: RunRow, seq: int) -> StoreError:
-    return StoreError(
-        f"entry {seq} of run {row.id} is damaged, missing or from a newer Statebound. "
-        f"`statebound audit {row.id}` says more"
-    )

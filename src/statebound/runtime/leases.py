@@ -8,6 +8,7 @@ import logging
 import math
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from statebound.errors import StoreError
 from statebound.kernel import engine
@@ -21,6 +22,10 @@ log = logging.getLogger("statebound")
 
 _LOOK_EVERY_MS = 1000
 _PARTING_SECONDS = 2
+_STALL_SECONDS = 0.05
+
+WRITE_GRACE_SECONDS = 5
+"""How long a write in flight is waited for when its task is cancelled or the runtime is closed."""
 
 
 @dataclass(slots=True, eq=False)
@@ -34,14 +39,18 @@ class Lease:
     flight: e.Flight | None
     flight_seq: int
     performing: bool = False
+    parting: bool = False
+    """Nothing new is to be started."""
     alarm: asyncio.Future[e.Entry | None] | None = None
+    began_at: float = 0
     _overdue_at: float = math.inf
     _timer: asyncio.TimerHandle | None = None
 
     def begin_flight(self, seconds: float) -> None:
         """One timer serves flight after flight, since setting and cancelling one for each would slow every step."""
         loop = asyncio.get_running_loop()
-        self.performing, self._overdue_at = True, loop.time() + seconds
+        self.performing, self.began_at = True, loop.time()
+        self._overdue_at = self.began_at + seconds
         if self._overdue_at < (self._timer.when() if self._timer else math.inf):
             self.stop_timer()
             self._timer = loop.call_at(self._overdue_at, self._check_time, self._overdue_at)
@@ -51,12 +60,22 @@ class Lease:
             self._timer.cancel()
             self._timer = None
 
-    def _check_time(self, now: float) -> None:
-        self._timer = None
-        if self._overdue_at <= now:
+    def _check_time(self, due: float, *, again: bool = False) -> None:
+        loop, self._timer = asyncio.get_running_loop(), None
+        if due < self._overdue_at < math.inf:
+            self._timer = loop.call_at(self._overdue_at, self._check_time, self._overdue_at)
+        elif due == self._overdue_at and not again and loop.time() > due + _STALL_SECONDS:
+            # Something blocked the loop, and a result that came in time may be queued behind this timer.
+            self._timer = loop.call_later(_STALL_SECONDS, partial(self._check_time, due, again=True))
+        elif due >= self._overdue_at:
             self.interrupt(e.Overdue())
-        elif self._overdue_at < math.inf:
-            self._timer = asyncio.get_running_loop().call_at(self._overdue_at, self._check_time, self._overdue_at)
+
+    async def part(self) -> None:
+        """Start nothing more, and give a write or a commit that is under way some time to get on record."""
+        self.parting = True
+        worth_it = not self.performing or (self.flight is not None and engine.is_write(self.flight))
+        if worth_it and self.alarm and not self.alarm.done():
+            await asyncio.wait([self.alarm], timeout=WRITE_GRACE_SECONDS)
 
     def interrupt(self, outcome: e.Entry | None) -> None:
         """Leave the flight behind, and report `outcome` in its place. With none, report nothing."""
@@ -136,6 +155,11 @@ class Leases:
                 lease.revoke()
 
     async def close(self) -> None:
+        held = list(self._held.values())
+        await asyncio.gather(*(lease.part() for lease in held))
+        for lease in held:
+            self.release(lease)
+            lease.interrupt(None)
         if self._heart:
             self._heart.cancel()
             await asyncio.wait([self._heart])

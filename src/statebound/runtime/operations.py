@@ -8,11 +8,12 @@ from msgspec.structs import replace
 from statebound.errors import ConflictError, InputError, NotFoundError
 from statebound.kernel import engine, lifecycle, waits
 from statebound.kernel import entries as e
+from statebound.kernel.fold import SIGNALLED
 from statebound.kernel.lifecycle import Status
 from statebound.kernel.package import timestamp
 from statebound.kernel.share import Share
 from statebound.runtime import stepping
-from statebound.runtime.journal import Journal, Work
+from statebound.runtime.journal import Damaged, Journal, Work
 from statebound.runtime.library import Version, share_of
 from statebound.store import accounts, ledger, listing, runs, workspace
 from statebound.store.runs import RunRow
@@ -107,7 +108,7 @@ def _addressee(work: Work, row: RunRow, given: e.Answered) -> RunRow:
     if given.wait is not None:
         owner = given.wait.rpartition(".")[0]
         return runs.get(work.tx, owner) if owner.startswith(f"{row.id}-") else row
-    kinds = ("callback", "signal") if given.answer == "signal" else ("approval",)
+    kinds = SIGNALLED if given.answer == "signal" else ("approval",)
     below = runs.waiting_below(work.tx, row, kinds, _WAITS_NAMED) if row.waiting == "children" else []
     if len(below) > 1:
         names = ", ".join(wait.id for child in below if (wait := work.load(child).run.wait))
@@ -143,12 +144,24 @@ def halt(work: Work, *, lift: bool, who: str | None, why: str | None) -> dict[st
     workspace.note(work.tx, "", "halt", lift=lift, who=who, why=why)
     if lift:
         work.wake(runs.waiting_for(work.tx, "halt"))
-    running = (work.load(row) for row in runs.waiting_for(work.tx, None) if row.status == Status.RUNNING)
-    return {"halted": not lift, "in_flight": [] if lift else list(filter(None, map(_in_flight, running)))}
+    running = (_in_flight(work, row) for row in runs.waiting_for(work.tx, None) if row.status == Status.RUNNING)
+    return {"halted": not lift, "in_flight": [] if lift else list(filter(None, running))}
 
 
-def _in_flight(journal: Journal) -> dict[str, Json] | None:
-    run, flight = journal.run, journal.run.flight
+def _in_flight(work: Work, row: RunRow) -> dict[str, Json] | None:
+    try:
+        run = work.load(row).run
+    except Damaged:
+        # The kill switch must work on the worst day.
+        return {
+            "run": row.id,
+            "job": row.job,
+            "state": "",
+            "kind": "unknown",
+            "name": "",
+            "since": timestamp(row.created_at),
+        }
+    flight = run.flight
     if isinstance(flight, e.ModelCalled):
         what = {"kind": "model", "name": flight.model}
     elif isinstance(flight, e.ToolCalled):

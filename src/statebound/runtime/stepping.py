@@ -38,7 +38,7 @@ class Hands:
 
 def step(work: Work, journal: Journal, fact: e.Entry, hands: Hands | None = None) -> None:
     run = journal.run
-    fact.at = max(work.tx.now, run.at)
+    fact.at = max(work.tx.now, run.at, fact.at)
     status, wait = run.status, run.wait
     outside = _Outside(work, journal, fact, hands)
     engine.step(run, fact, outside)
@@ -86,8 +86,7 @@ def create(
 def request(work: Work, row: RunRow, asked: e.Requested) -> Journal:
     """Pause, resume or cancel a live run, and with it those below it."""
     journal = work.load(row)
-    lapsed = row.status == Status.RUNNING and row.wake_at is not None and row.wake_at <= work.tx.now
-    step(work, journal, replace(asked, abandoned=lapsed))
+    step(work, journal, replace(asked, abandoned=row.has_lapsed(work.tx.now)))
     if asked.status is not Status.CANCELLED:
         _pass_down(work, row, asked)
     return journal
@@ -115,8 +114,12 @@ def _save(work: Work, journal: Journal, wake_at: int | None) -> None:
     )
     runs.save(work.tx, row)
     work.stirred.append(row.root)
-    if not ended:
-        return
+    # A run that is paused before it has started leaves the queue for credit, and asks again when it is resumed.
+    if ended or (run.status is Status.PAUSED and run.ceiling is None):
+        _settle(work, row, run)
+
+
+def _settle(work: Work, row: RunRow, run: RunState) -> None:
     if row.parent:
         work.wake(accounts.settle(work.tx, row.parent, row.id, run.spent))
         if not runs.has_live_child(work.tx, row.parent):
@@ -230,7 +233,7 @@ class _Outside:
         return None if encode(vetted) == encode(args) else e.Vetted(args=vetted)
 
     def tally(self, tool: Tool, intent: str | None, args: dict[str, Json]) -> e.Tallied:
-        return ledger.tally(self._tx, self._journal.row, tool, intent, args)
+        return ledger.tally(self._tx, self._journal.row, self._journal.run.created.path, tool, intent, args)
 
     def children(self) -> e.Joined | None:
         run = self._journal.run

@@ -8,13 +8,15 @@ import msgspec
 from statebound.kernel import chain, lifecycle
 from statebound.kernel.entries import Waited
 from statebound.kernel.fold import ANSWERABLE
+from statebound.kernel.lifecycle import Status
 from statebound.kernel.package import package, timestamp
 from statebound.kernel.share import Share
 from statebound.kernel.state import RunState
-from statebound.runtime.journal import Journal, Work
+from statebound.runtime.core import log
+from statebound.runtime.journal import Damaged, Journal, Work
 from statebound.store import runs, workspace
 from statebound.store.runs import RunRow
-from statebound.values import Json, decimal_text
+from statebound.values import ZERO, Json, decimal_text, encode
 
 _WAITS_SHOWN = 100
 
@@ -62,17 +64,20 @@ def needs_store(run: RunState) -> bool:
 
 def view(work: Work | None, journal: Journal, *, is_new: bool = False) -> Run:
     run, row, ended = journal.run, journal.row, journal.run.ended
-    spent, children, later = run.spent, [], []
+    spent, later = run.spent, []
     waits = [_wait(run, run.wait)] if run.wait and run.wait.kind in ANSWERABLE else []
     handed_over = package(run) if ended else None
-    if work and run.spawned:
-        children = [_summary(child) for child in runs.children(work.tx, run.id)]
+    children = runs.children(work.tx, run.id) if work and run.spawned else []
     if work and run.children:
-        spent += _spent_below(work, run)
+        spent += _spent_below(work, run, children)
         below = (work.load(child).run for child in runs.waiting_below(work.tx, row, ANSWERABLE, _WAITS_SHOWN))
         waits += [_wait(child, child.wait) for child in below if child.wait]
     if work and handed_over and (keys := {write["id"] for write in handed_over["repair"]}):
         later = [note for note in workspace.notes(work.tx, row.job_key) if note.get("write") in keys]
+    input, output = run.created.input, dict(run.output)
+    if not ended:
+        # The caller may change what it is given, and this journal may be used again.
+        input, output, waits = msgspec.json.decode(encode((input, output, waits)))
     return Run(
         id=run.id,
         job=row.job,
@@ -86,8 +91,8 @@ def view(work: Work | None, journal: Journal, *, is_new: bool = False) -> Run:
         spent_usd=Decimal(decimal_text(spent.usd)),
         cap_usd=Decimal(decimal_text((run.ceiling or run.created.wanted).usd)),
         model_calls=spent.model_calls,
-        input=run.created.input,
-        output=dict(run.output),
+        input=input,
+        output=output,
         result=ended.result if ended else None,
         waiting=waits[0] if waits else _wait(run, run.wait) if run.wait else None,
         waits=waits,
@@ -95,7 +100,7 @@ def view(work: Work | None, journal: Journal, *, is_new: bool = False) -> Run:
         package=handed_over,
         later=later,
         parent=row.parent,
-        children=children,
+        children=list(map(_summary, children)),
         scripted=any(
             model.provider == "script" for each in run.machine.tree.values() for model in each.models.values()
         ),
@@ -105,20 +110,38 @@ def view(work: Work | None, journal: Journal, *, is_new: bool = False) -> Run:
     )
 
 
+def listed(work: Work, row: RunRow) -> Run:
+    """One damaged journal must not hide the other runs of a list, so it is shown as far as its row tells."""
+    try:
+        return view(work, work.load(row))
+    except Damaged as damage:
+        log.warning("%s", damage)
+    empty: dict[str, Json] = {each.name: None for each in fields(Run)}
+    empty |= {"path": [], "output": {}, "waits": [], "later": [], "children": [], "scripted": False, "is_new": False}
+    known: dict[str, Json] = _summary(row) | {
+        "phase": lifecycle.phase(Status(row.status), started=row.epoch > 0).value,
+        "spent_usd": row.spent_usd,
+        "cap_usd": ZERO,
+        "created_at": timestamp(row.created_at),
+        "ended_at": row.ended_at and timestamp(row.ended_at),
+    }
+    return Run(**empty | known)
+
+
 def _wait(run: RunState, wait: Waited) -> dict[str, Json]:
     expires_at = None if wait.expires_at is None else timestamp(wait.expires_at)
     shown = {"id": wait.id, "kind": wait.kind, "expires_at": expires_at, "run": run.id, "state": run.state}
     return shown | {name: value for name in ("tool", "args", "prompt") if (value := getattr(wait, name)) is not None}
 
 
-def _spent_below(work: Work, parent: RunState) -> Share:
+def _spent_below(work: Work, parent: RunState, children: list[RunRow]) -> Share:
     """What the children that the parent has not yet joined have spent so far."""
     spent, unjoined = Share(), set(parent.children)
-    for child in runs.children(work.tx, parent.id):
+    for child in children:
         if child.id in unjoined:
             spent += Share(child.spent_usd, 0, child.model_calls)
             if child.waiting in ("children", "pause"):
-                spent += _spent_below(work, work.load(child).run)
+                spent += _spent_below(work, work.load(child).run, runs.children(work.tx, child.id))
     return spent
 
 

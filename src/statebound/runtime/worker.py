@@ -36,6 +36,8 @@ class Worker:
         self._pressed = False
         self._drained = False
         self._error: Exception | None = None
+        self._unfit: dict[str, str] = {}
+        """For each stored version whose tools or models are lacking here, why."""
         self.families = list(self._served)
         self.slots = slots
         if not machines or slots < 1:
@@ -64,6 +66,8 @@ class Worker:
             await asyncio.wait([watch])
         if self._error:
             raise self._error
+        if self._unfit:
+            raise SetupError("\n".join(self._unfit.values()))
 
     async def _watch(self) -> None:
         while not self.finished:
@@ -71,9 +75,12 @@ class Worker:
             self._weigh()
             if self._drain and not self._in_hand:
                 try:
-                    self._drained = not await self._core.read(lambda work: runs.goes_on(work.tx, self.families))
+                    self._drained = not await self._core.read(self._goes_on)
                 except StoreError as error:
                     self._error = error
+
+    def _goes_on(self, work: Work) -> bool:
+        return runs.goes_on(work.tx, self.families, but=list(self._unfit))
 
     def _weigh(self) -> None:
         used = memory.used_mb()
@@ -89,12 +96,16 @@ class Worker:
 
     async def advance(self, row: RunRow) -> None:
         self._in_hand += 1
+        driver = None
         try:
-            await (await driver_for(self._core, row, self._served[row.family])).advance(row)
+            driver = await driver_for(self._core, row, self._served[row.family])
+            await driver.advance(row)
         except Exception as error:
-            if self._drain:
+            if self._drain and (driver or isinstance(error, StoreError)):
                 self._error = error
                 return
+            if self._drain:
+                self._unfit.setdefault(row.definition, f"run {row.id}, of {row.machine}, cannot go on here: {error}")
             expected = isinstance(error, StateboundError)
             log.error("run %s cannot be advanced here: %s", row.id, error, exc_info=not expected)
             with suppress(StoreError):

@@ -3,13 +3,12 @@
 import hmac
 import secrets
 
+from statebound.kernel.fold import SIGNALLED
 from statebound.runtime.journal import Work
 from statebound.store import workspace
 from statebound.values import Json
 
 PATH = "/api/callbacks/"
-
-_KINDS = ("callback", "signal")
 
 
 def workspace_key(work: Work) -> str:
@@ -32,6 +31,6 @@ class Callbacks:
 
     def addressed(self, wait: dict[str, Json]) -> dict[str, Json]:
         """The wait, with its address if it has one."""
-        if wait["kind"] not in _KINDS:
+        if wait["kind"] not in SIGNALLED:
             return wait
         return wait | {"callback_url": f"{self._public_url}{PATH}{wait['id']}/{self._signature(wait['id'])}"}

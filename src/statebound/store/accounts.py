@@ -4,6 +4,7 @@ A run holds its worst case, and settles once when it ends. If only other runs' h
 granted its hold by the run that frees enough, so that each settlement wakes only the runs that can go.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -109,10 +110,9 @@ def settle(tx: Transaction, account_id: str, run_id: str, spent: Share) -> list[
 
 def _admit(tx: Transaction, account: Account) -> list[runs.RunRow]:
     woken = []
-    first = "SELECT run, share FROM holds WHERE account = ? AND granted = 0 ORDER BY number LIMIT 1"
-    while (rows := tx.query(first, (account.id,))) and (verdict := account.judge(_decode(rows[0][1]))) != "wait":
-        run_id = rows[0][0]
-        if isinstance(verdict, Share):
+    while ready := [each for each in _first_of_each_size(tx, account.id) if account.judge(each[2]) != "wait"]:
+        _, run_id, wanted = min(ready)
+        if isinstance(verdict := account.judge(wanted), Share):
             account.held += verdict
             tx.execute("UPDATE holds SET share = ?, granted = 1 WHERE run = ?", (_text(verdict), run_id))
         else:
@@ -120,3 +120,12 @@ def _admit(tx: Transaction, account: Account) -> list[runs.RunRow]:
         woken.append(runs.get(tx, run_id))
     _save(tx, account)
     return woken
+
+
+def _first_of_each_size(tx: Transaction, account_id: str) -> Iterator[tuple[int, str, Share]]:
+    """A small hold need not wait behind a large one. There are few sizes, however long the queue is."""
+    sql = "SELECT number, run, share FROM holds WHERE account = ? AND granted = 0 AND share > ? ORDER BY share, number"
+    size = ""
+    while rows := tx.query(f"{sql} LIMIT 1", (account_id, size)):
+        number, run_id, size = rows[0]
+        yield number, run_id, _decode(size)

@@ -1,6 +1,8 @@
 """What belongs to a job and not to one run, so that neither a retry nor a child renews it: writes and tallies."""
 
 import hashlib
+import posixpath
+import shlex
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -8,6 +10,7 @@ import msgspec
 
 from statebound.kernel.entries import Tallied, ToolCalled, UndoStatus, Write, WriteStatus
 from statebound.machine.spec import Tool
+from statebound.store import runs
 from statebound.store.protocol import Transaction
 from statebound.store.runs import RunRow
 from statebound.values import ZERO, Json, canonical, encode
@@ -62,8 +65,11 @@ def _scope(tx: Transaction, run: RunRow, tool: Tool) -> str:
     return ""
 
 
-def _target(tool: Tool) -> str:
-    return tool.mcp.name if tool.mcp else tool.call or ""
+def _target(path: str, tool: Tool) -> str:
+    """What is really called. Machines in two folders may each have a `tools:book` of their own."""
+    if tool.mcp:
+        return f"{tool.mcp.url or shlex.join(tool.mcp.command)} {tool.mcp.name}"
+    return posixpath.join(posixpath.dirname(path), tool.call) if tool.call else ""
 
 
 def _latest(tx: Transaction, scope: str, tool: Tool, intent: str) -> WriteRow | None:
@@ -71,7 +77,7 @@ def _latest(tx: Transaction, scope: str, tool: Tool, intent: str) -> WriteRow | 
     return next(iter(_select(tx, clauses, scope, tool.name, intent)), None)
 
 
-def tally(tx: Transaction, run: RunRow, tool: Tool, intent: str | None, args: dict[str, Json]) -> Tallied:
+def tally(tx: Transaction, run: RunRow, path: str, tool: Tool, intent: str | None, args: dict[str, Json]) -> Tallied:
     answer = Tallied()
     for name, calls, writes, totals in tx.query(
         "SELECT tool, calls, writes, totals FROM tallies WHERE job = ?", (run.job_key,)
@@ -83,12 +89,15 @@ def tally(tx: Transaction, run: RunRow, tool: Tool, intent: str | None, args: di
         return answer
     scope = _scope(tx, run, tool)
     latest = _latest(tx, scope, tool, intent)
+    if latest and latest.status == "started" and runs.get(tx, latest.run).has_lapsed(tx.now):
+        # Waiting for the writer to be taken over could use up the very slot that this needs.
+        latest = latest._replace(status="in_doubt")
     doubts = _select(tx, "WHERE job = ? AND tool = ? AND status = 'in_doubt' ORDER BY position", run.job_key, tool.name)
     if doubt := next((row for row in (*doubts, latest) if row and row.blocks), None):
         answer.doubt = doubt.write
     elif latest and not latest.frees_intent:
         answer.prior = latest.write
-        answer.same = latest.target == _target(tool) and canonical(answer.prior.args) == canonical(args)
+        answer.same = latest.target == _target(path, tool) and canonical(answer.prior.args) == canonical(args)
         answer.own = latest.job == run.job_key and latest.run.partition("-")[0] != run.root
         answer.result = msgspec.json.decode(latest.result) if answer.same else None
     else:
@@ -131,7 +140,7 @@ def start(tx: Transaction, run: RunRow, path: str, tool: Tool, call: ToolCalled)
         "run": run.id,
         "path": path,
         "position": call.order,
-        "target": _target(tool),
+        "target": _target(path, tool),
         "idempotent": int(tool.idempotent),
         "args": encode(call.args).decode(),
         "amounts": encode(call.amounts).decode(),

@@ -3,10 +3,16 @@
 from collections.abc import Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
+from statebound.errors import StoreError
+
 if TYPE_CHECKING:
     from statebound.store.runs import RunRow
 
 T = TypeVar("T")
+
+
+class Locked(StoreError):
+    """Another process has kept the store to itself for a long time. Nothing was changed."""
 
 
 class Transaction(Protocol):

@@ -57,8 +57,14 @@ class RunRow(NamedTuple):
     def spent_usd(self) -> Decimal:
         return Decimal(self.spent_picodollars) / PICO
 
+    def has_lapsed(self, now: int) -> bool:
+        """Whether it is running, and its worker has not renewed the lease."""
+        return self.status == Status.RUNNING and self.wake_at is not None and self.wake_at <= now
+
 
 _SELECT = f"SELECT {', '.join(RunRow._fields)} FROM runs"
+_LEASED = "waiting IS NULL AND ended_at IS NULL AND status = 'RUNNING' AND wake_at > ?"
+_LIVE_BELOW = "WHERE parent IS NOT NULL AND ended_at IS NULL AND root = ?"
 _INSERT = f"INSERT INTO runs ({', '.join(RunRow._fields[1:])}) VALUES ({', '.join('?' * len(RunRow._fields[1:]))})"
 
 
@@ -121,29 +127,33 @@ def due(tx: Transaction, families: Sequence[str], most: int) -> list[RunRow]:
 
 
 def due_below(tx: Transaction, root: str, most: int) -> list[RunRow]:
-    clauses = "WHERE parent IS NOT NULL AND root = ? AND wake_at <= ? ORDER BY wake_at LIMIT ?"
-    return select(tx, clauses, (root, tx.now, most))
+    return select(tx, f"{_LIVE_BELOW} AND wake_at <= ? ORDER BY wake_at LIMIT ?", (root, tx.now, most))
 
 
 def goes_on_below(tx: Transaction, root: str) -> bool:
     """Whether any run below this root will move with no one's help."""
-    unaided = "ended_at IS NULL AND (waiting IS NULL OR waiting = 'delay' OR wake_at <= ?)"
-    return bool(
-        tx.query(f"SELECT 1 FROM runs WHERE parent IS NOT NULL AND root = ? AND {unaided} LIMIT 1", (root, tx.now))
-    )
+    unaided = "(waiting IS NULL OR waiting = 'delay' OR wake_at <= ?)"
+    return bool(tx.query(f"SELECT 1 FROM runs {_LIVE_BELOW} AND {unaided} LIMIT 1", (root, tx.now)))
 
 
-def goes_on(tx: Transaction, families: Sequence[str]) -> bool:
-    """Whether any run of these machines will move with no one's help."""
-    served = f"ended_at IS NULL AND family IN ({marks(families)}) LIMIT 1"
+def goes_on(tx: Transaction, families: Sequence[str], but: Sequence[str] = ()) -> bool:
+    """Whether any run of these machines, but for those on these definitions, will move with no one's help."""
+    served = f"ended_at IS NULL AND family IN ({marks(families)}) AND definition NOT IN ({marks(['', *but])}) LIMIT 1"
     unaided = ("waiting IS NULL", "waiting = 'delay'")
-    found = any(tx.query(f"SELECT 1 FROM runs WHERE {clause} AND {served}", families) for clause in unaided)
+    params = (*families, "", *but)
+    found = any(tx.query(f"SELECT 1 FROM runs WHERE {clause} AND {served}", params) for clause in unaided)
     return found or bool(due(tx, families, 1))
 
 
-def any_leased(tx: Transaction) -> bool:
-    leased = "waiting IS NULL AND ended_at IS NULL AND status = 'RUNNING' AND wake_at > ?"
-    return bool(tx.query(f"SELECT 1 FROM runs WHERE {leased} LIMIT 1", (tx.now,)))
+def credit_is_at_work(tx: Transaction) -> bool:
+    """Whether a worker has a run that holds credits, or one below it."""
+    holding = "EXISTS (SELECT 1 FROM holds WHERE holds.run = runs.root)"
+    return bool(tx.query(f"SELECT 1 FROM runs WHERE {_LEASED} AND {holding} LIMIT 1", (tx.now,)))
+
+
+def extend_leases(tx: Transaction, ms: int) -> None:
+    """No lease can be renewed while a transaction has the store to itself, so none should lapse for it."""
+    tx.execute(f"UPDATE runs SET wake_at = wake_at + ? WHERE {_LEASED}", (ms, tx.now))
 
 
 def insert(tx: Transaction, row: RunRow) -> RunRow:
@@ -223,10 +233,10 @@ def definition(tx: Transaction, hash: str) -> str:
 
 def waiting_below(tx: Transaction, row: RunRow, kinds: Sequence[str], most: int) -> list[RunRow]:
     """A child's id is its parent's with a dash and a number, so a prefix finds all depths."""
-    clauses = f"WHERE parent IS NOT NULL AND root = ? AND id LIKE ? AND waiting IN ({marks(kinds)})"
+    clauses = f"{_LIVE_BELOW} AND id LIKE ? AND waiting IN ({marks(kinds)})"
     return select(tx, f"{clauses} ORDER BY number LIMIT ?", (row.root, f"{row.id}-%", *kinds, most))
 
 
 def next_wake_below(tx: Transaction, root: str) -> int | None:
-    at: int | None = tx.query("SELECT MIN(wake_at) FROM runs WHERE parent IS NOT NULL AND root = ?", (root,))[0][0]
+    at: int | None = tx.query(f"SELECT MIN(wake_at) FROM runs {_LIVE_BELOW}", (root,))[0][0]
     return at

@@ -51,7 +51,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX runs_live ON runs (waiting, family) WHERE ended_at IS NULL",
         "CREATE INDEX roots_due ON runs (family, wake_at) WHERE parent IS NULL AND wake_at IS NOT NULL",
         "CREATE INDEX children_due ON runs (family, wake_at) WHERE parent IS NOT NULL AND wake_at IS NOT NULL",
-        "CREATE INDEX children_by_root ON runs (root, wake_at) WHERE parent IS NOT NULL",
+        "CREATE INDEX children_by_root ON runs (root, wake_at) WHERE parent IS NOT NULL AND ended_at IS NULL",
         "CREATE INDEX roots_ended ON runs (machine, outcome, reason, ended_at, spent_picodollars) "
         "WHERE parent IS NULL AND ended_at IS NOT NULL",
         """CREATE TABLE entries (
@@ -99,7 +99,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             share TEXT NOT NULL,
             granted INTEGER NOT NULL
         )""",
-        "CREATE INDEX holds_waiting ON holds (account, number) WHERE granted = 0",
+        "CREATE INDEX holds_waiting ON holds (account, share, number) WHERE granted = 0",
         "CREATE TABLE workspace (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
         """CREATE TABLE tokens (
             hash TEXT PRIMARY KEY,

@@ -16,12 +16,13 @@ from typing import Any
 from statebound.errors import StoreError
 from statebound.store import runs, schema
 from statebound.store.batch import Piece, run_all
-from statebound.store.protocol import Crew, T, Transaction
+from statebound.store.protocol import Crew, Locked, T, Transaction
 
 LOCK_PATIENCE_SECONDS = 20.0
 POLL_SECONDS = 0.05
 
 _APPLICATION_ID = 0x53744264
+_LONG_COMMIT_MS = 500
 
 # With the usual 4,096, entries of a few KB leave a quarter of each page empty.
 _PAGE_BYTES = 2048
@@ -174,6 +175,8 @@ class SqliteStore:
                 self._roll_back()
                 pieces.remove(spoiled)
                 continue
+            if (took_ms := self._clock() - tx.now) > _LONG_COMMIT_MS:
+                runs.extend_leases(tx, took_ms)
             self._connection.execute("COMMIT")
             for event in self._stirred if tx.scheduled else ():
                 event.set()
@@ -205,7 +208,8 @@ class SqliteStore:
             await asyncio.sleep(random.uniform(0.001, 0.01))
 
     def _explain(self, error: sqlite3.Error) -> StoreError:
-        return StoreError(f"the database {self._name} {_CAUSES.get(_code(error), 'cannot be used')} ({error})")
+        kind = Locked if _code(error) == sqlite3.SQLITE_BUSY else StoreError
+        return kind(f"the database {self._name} {_CAUSES.get(_code(error), 'cannot be used')} ({error})")
 
     async def deliver(self, crew: Crew) -> None:
         in_hand: set[str] = set()

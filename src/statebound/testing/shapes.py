@@ -142,7 +142,7 @@ class Shapes:
         self._shapes[machine.path, "input"].declare(machine.input.document)
         for name, state in machine.states.items():
             output[name].declare(_declared(state))
-        led_by = {}
+        led_by: dict[str, Json] = {}
         for row in machine.rows:
             source = machine.states.get(row.source)
             data = output[row.source] if source and row.event == source.success else _Shape()

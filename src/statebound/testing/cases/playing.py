@@ -39,7 +39,7 @@ async def play(case: Case, stage: Stage, outfitter: Outfitter, budget: Decimal |
     equipment = await outfitter.equip(case.machine)
     scene = stage.scene = Scene(case.world)
     core = Core(await SqliteStore.open(":memory:", scene.now), e.WEEK_MS, outfitter, Random(0))
-    names = {"run": _ROOT, "job": case.name, "who": None, "folder": None, "deadline": None}
+    names: dict[str, Json] = {"run": _ROOT, "job": case.name, "who": None, "folder": None, "deadline": None}
     order = operations.Order(version=equipment.version, input=case.input, budget=budget, patience_ms=e.WEEK_MS, **names)
     try:
         player = _Player(core, Driver(core, equipment), scene, live=stage.live)

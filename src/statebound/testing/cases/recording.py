@@ -70,8 +70,8 @@ class _World:
         self._undos: dict[str, list[Json]] = {}
         self._answers: list[Json] = []
         self._read(entries, definition["machines"][journal["entries"][0].get("path", "")]["meaning"]["start"])
-        children = [_World(child, definition, written).keys for child in journal["children"]]
-        self.keys = _present(
+        children: list[Json] = [_World(child, definition, written).keys for child in journal["children"]]
+        self.keys: dict[str, Json] = _present(
             replies=self._replies, tools=self._tools, undos=self._undos, answers=self._answers, children=children
         )
 

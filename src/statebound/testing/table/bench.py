@@ -30,7 +30,13 @@ class _Arrived(Exception):
 
 def begun(machine: spec.Machine, input: Json) -> RunState:
     """A run that has just entered its first state."""
-    names = {"run": "test", "job": "test", "machine": machine.id, "definition": "", "path": machine.path}
+    names: dict[str, Json] = {
+        "run": "test",
+        "job": "test",
+        "machine": machine.id,
+        "definition": "",
+        "path": machine.path,
+    }
     run = RunState(machine, e.Created(**names, input=input, wanted=share_of(machine)))
     outside = _Starter(run, Leg(machine.start, "", None))
     with suppress(_Arrived):
@@ -60,7 +66,7 @@ def is_injected(state: spec.State, event: str) -> bool:
         case spec.FanIn():
             provoked = "partial_failure"
         case _:
-            provoked = None
+            provoked = ""
     return event in FAULTS and event != provoked
 
 

@@ -177,10 +177,10 @@ class Solver:
         return [type(value)(), ["x"]]
 
     def _text(self, test: str, now: Json, part: str) -> str:
-        now = now if isinstance(now, str) and self._rng.random() < 0.7 else ""
+        kept = now if isinstance(now, str) and self._rng.random() < 0.7 else ""
         if test == "matches":
-            return self._rng.choice((now, "")) + matching(part, self._rng)
-        return now + part if test == "endsWith" or (test == "contains" and self._rng.random() < 0.5) else part + now
+            return self._rng.choice((kept, "")) + matching(part, self._rng)
+        return kept + part if test == "endsWith" or (test == "contains" and self._rng.random() < 0.5) else part + kept
 
     def _make_member(self, item: Node, whole: Node, wanted: bool) -> None:
         members = self._known(whole)
@@ -211,7 +211,8 @@ class Solver:
             self._make(node, items[:size])
             if len(self._of(node)) != size and isinstance(items[0], str | int):
                 # Perhaps the items have to differ.
-                self._make(node, [items[0] + type(items[0])(number) for number in range(size)])
+                first = items[0]
+                self._make(node, [first + n if isinstance(first, int) else f"{first}{n}" for n in range(size)])
         else:
             self._make(node, (now if isinstance(now, str) else "").ljust(size, "x")[:size])
 
