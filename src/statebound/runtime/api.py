@@ -180,7 +180,7 @@ class Runtime:
         run_id = self._core.new_id()
         return operations.Order(
             version=version,
-            folder=clean_text(str(version.machine.folder.absolute())),
+            folder=clean_text(str(version.machine.folder)),
             run=run_id,
             job=run_id if job is None else arguments.job(job),
             input=arguments.input_for(version.machine, input),

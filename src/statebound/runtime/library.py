@@ -13,6 +13,7 @@ from statebound.kernel import chain
 from statebound.kernel.share import Share
 from statebound.machine.definition import definition, restore
 from statebound.machine.spec import Machine
+from statebound.proof.graph import per_machine
 from statebound.proof.worst_case import worst_case
 from statebound.store import runs
 from statebound.store.protocol import Transaction
@@ -35,6 +36,7 @@ class Version:
         return cls(machine, chain.digest(defined), encode(defined).decode())
 
 
+@per_machine
 def share_of(machine: Machine) -> Share:
     """What a run of this machine holds: its certificate."""
     most = worst_case(machine)

@@ -8,12 +8,13 @@ from statebound.kernel.lifecycle import ENDED, Status
 _PASSED_THROUGH = (Status.RESERVING_CREDITS, Status.APPROVED, Status.COMPLETING)
 
 
-def _listed(statuses: list[Status]) -> str:
-    return ", ".join(f"'{status}'" for status in statuses)
+def _any_of(statuses: list[Status]) -> str:
+    """Not `IN`, for which SQLite would build a table at every change of a run."""
+    return " OR ".join(f"status = '{status}'" for status in statuses)
 
 
-_AT_REST = _listed([status for status in Status if status not in _PASSED_THROUGH])
-_ENDED = _listed([status for status in Status if status in ENDED])
+_AT_REST = _any_of([status for status in Status if status not in _PASSED_THROUGH])
+_ENDED = _any_of([status for status in Status if status in ENDED])
 
 APPEND_ONLY = ("entries", "notes", "definitions")
 
@@ -32,7 +33,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             definition TEXT NOT NULL,
             folder TEXT,
             created_at BIGINT NOT NULL,
-            status TEXT NOT NULL CHECK (status IN ({_AT_REST})),
+            status TEXT NOT NULL CHECK ({_AT_REST}),
             waiting TEXT,
             wake_at BIGINT,
             epoch INTEGER NOT NULL DEFAULT 0,
@@ -43,7 +44,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             outcome TEXT,
             reason TEXT,
             ended_at BIGINT,
-            CHECK ((ended_at IS NOT NULL) = (status IN ({_ENDED}))),
+            CHECK ((ended_at IS NOT NULL) = ({_ENDED})),
             CHECK ((ended_at IS NULL) = (outcome IS NULL))
         )""",
         "CREATE UNIQUE INDEX runs_by_job ON runs (job, family, attempt) WHERE parent IS NULL",

@@ -5,6 +5,7 @@ turn of the loop shares a commit. A lock held by another process is waited for w
 """
 
 import asyncio
+import gc
 import random
 import sqlite3
 import time
@@ -153,6 +154,9 @@ class SqliteStore:
 
     def _flush(self) -> None:
         pieces = [piece for piece in self._pending if not piece.future.done()]
+        # All that a commit makes lives until it is over, so a collection meanwhile would find nothing, many times.
+        collecting = gc.isenabled()
+        gc.disable()
         try:
             self._commit(list(pieces))
         except sqlite3.Error as error:
@@ -163,6 +167,9 @@ class SqliteStore:
                 return
             for piece in pieces:
                 piece.error = self._explain(error)
+        finally:
+            if collecting:
+                gc.enable()
         self._pending, self._locked_since = [], None
         for piece in pieces:
             piece.resolve()
