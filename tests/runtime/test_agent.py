@@ -211,3 +211,14 @@ async def test_retry_after_is_honoured(runtime):
     first, second = await entries(runtime, run, "model_called")
     assert second["at"] - first["at"] >= 1000
     assert (run.outcome, run.model_calls) == ("done", 1)
+
+
+async def test_four_hundred_turns_take_twice_the_bytes_of_two_hundred(runtime, tmp_path):
+    (tmp_path / "script.yaml").write_text("[{tool: read, repeat: true}]")
+    models, sizes = {"m": {"model": f"script:{tmp_path / 'script.yaml'}", "max_input_tokens": 10**7}}, []
+    for turns in (200, 400):
+        states = {"act": agent("read", max_turns=turns, max_tool_calls=turns)}
+        tools, functions = {"read": {"effect": "read"}}, {"read": lambda: "x" * 2048}
+        run = await runtime.run(machine(states, models=models, tools=tools, functions=functions))
+        sizes.append(len(json.dumps(await entries(runtime, run))))
+    assert 1.95 < sizes[1] / sizes[0] < 2.05

@@ -9,6 +9,7 @@ import pytest
 from statebound import ConflictError, NotFoundError, Runtime
 from tests.runtime.making import agent_machine, bank, latest, machine, running, until, use
 from tests.support.provider import Provider, call, finish
+from tests.tools.test_mcp import SHOP
 
 pytestmark = pytest.mark.stores
 
@@ -238,3 +239,11 @@ async def test_an_approved_call_that_proves_a_repeat_still_counts(runtime, books
             await runtime.approve(run.id)
             assert (await runtime.run(proved, job=run.job)).reason == "guardrail:tool_calls"
     assert books.effects == [("pay", 1)]
+
+
+@pytest.mark.parametrize("mishap", ["die", "freeze"])
+async def test_a_write_to_an_mcp_server_that_dies_or_goes_silent_is_in_doubt(runtime, tmp_path, monkeypatch, mishap):
+    monkeypatch.chdir(tmp_path)
+    tools = {mishap: {"mcp": {"command": SHOP}, "effect": "write", "timeout": 1}}
+    run = await runtime.run(machine({"s": use(mishap)}, tools=tools))
+    assert (run.reason, [write["status"] for write in run.package["repair"]]) == ("in_doubt", ["in_doubt"])
