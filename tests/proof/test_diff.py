@@ -121,6 +121,86 @@ def test_a_way_round_an_approval_is_high():
     assert rated(old, new) == [("states.act", "high"), ("transitions[ask, timeout]", "low")]
 
 
+def forked(gate, *rows):
+    """A payment that some runs reach by way of an approval."""
+    states = {"first": GATE | gate, "ask": APPROVAL, "act": call("pay")}
+    return machine(states, *rows, "ask human_approve act", "act ok done", tools={"pay": WRITE})
+
+
+def by_gate(test, ok="ask", reject="act"):
+    return forked({"if": test}, f"first ok {ok}", f"first reject {reject}")
+
+
+def by_guards(*guarded, otherwise):
+    rows = [row(f"first ok {target}", guard=guard) for guard, target in guarded]
+    return forked({}, *rows, f"first ok {otherwise}")
+
+
+LARGE, VIP = ("input.n > 100", "ask"), ("input.vip", "act")
+
+
+@pytest.mark.parametrize(
+    ("strict", "loose"),
+    [
+        (by_gate("input.n > 100"), by_gate("input.n > 9000")),
+        (by_gate("input.n < 100", "act", "ask"), by_gate("input.n < 100 || input.vip", "act", "ask")),
+        (by_guards(LARGE, otherwise="act"), by_guards(("input.n > 9000", "ask"), otherwise="act")),
+        (by_guards(("input.n < 5", "act"), otherwise="ask"), by_guards(("input.n < 50", "act"), otherwise="ask")),
+        (by_guards(LARGE, otherwise="act"), by_guards(VIP, LARGE, otherwise="act")),
+        (by_guards(LARGE, VIP, otherwise="abort"), by_guards(VIP, LARGE, otherwise="abort")),
+        (by_guards(LARGE, ("input.new", "ask"), otherwise="act"), by_guards(LARGE, otherwise="act")),
+    ],
+)
+def test_sending_fewer_runs_to_an_approval_is_high_and_sending_more_is_not(strict, loose):
+    assert rated(strict, loose)[0] == ("states.first", "high")
+    assert diff(load(loose), load(strict)).risk == "low"
+
+
+def test_a_fork_that_lets_no_more_runs_past_an_approval_is_low():
+    old = by_gate("input.n > 100", reject="abort")
+    assert rated(old, by_gate("input.n > 9000", reject="abort")) == [("states.first.if", "low")]
+    longer = by_gate("input.n > 100", ok="log", reject="abort")
+    longer["states"]["log"] = GATE
+    longer["transitions"].insert(0, row("log ok ask"))
+    assert diff(load(old), load(longer)).risk == "low"
+
+
+def renamed(document, name):
+    """With "2" after the name, wherever it stands alone."""
+    return json.loads(json.dumps(document).replace(f'"{name}"', f'"{name}2"'))
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "value", "alone"),
+    [
+        ("refund", "tools.refund2.max_calls", 5, "medium"),
+        ("refund", "tools.refund2.approve_when", "false", "medium"),
+        ("worker", "models.worker2.max_output_tokens", 999, "medium"),
+        ("revise", "states.revise2.max_turns", 50, "low"),
+    ],
+)
+def test_a_new_name_hides_no_raised_limit(name, place, value, alone):
+    new = renamed(ticket(), name)
+    assert diff(load(ticket()), load(new)).risk == alone
+    assert rated(ticket(), edited(new, place, value))[0] == (place, "high")
+
+
+def test_a_renamed_state_keeps_its_rows_and_its_approval():
+    old = machine({"a": GATE}, row("a ok a", max=3), "a ok done")
+    assert rated(old, renamed(old, "a")) == [("start", "low"), ("states.a2", "low")]
+    assert rated(old, edited(renamed(old, "a"), "transitions.0.max", 30))[0] == ("transitions[a2, ok]", "high")
+    assert rated(by_gate("input.n > 1"), renamed(by_gate("input.n > 9"), "first"))[0] == ("states.first2", "high")
+
+
+@pytest.mark.parametrize(
+    ("isolate", "risk"),
+    [({"memory_mb": 512}, "low"), ({"memory_mb": 2048}, "high"), ({"env": ["KEY"]}, "high"), (False, "high")],
+)
+def test_a_change_of_isolation(isolate, risk):
+    old = edited(ticket(), "tools.look.isolate", True)
+    assert rated(old, edited(old, "tools.look.isolate", isolate)) == [("tools.look.isolate", risk)]
+
+
 def test_another_models_own_window_and_price_are_no_raised_limit(tmp_path):
     old, new = (edited(ticket(), "models.worker", {"model": f"openai:{name}"}) for name in ("gpt-4o", "gpt-5-mini"))
     assert diff(load(save(tmp_path / "old", root=old)), load(save(tmp_path / "new", root=new))).risk == "medium"

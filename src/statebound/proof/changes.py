@@ -5,16 +5,19 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from statebound.machine.events import DONE, FAULTS, TERMINALS
+from statebound.machine.events import FAULTS, TERMINALS
 from statebound.machine.spec import Approval, Evaluate, Machine, Row
 from statebound.proof import risk
-from statebound.proof.graph import children_of, edges, events_of, forward, loop_of, reach, tools_of, used_tools
+from statebound.proof.bypasses import bypasses
+from statebound.proof.graph import children_of, events_of, loop_of, tools_of, used_tools
 from statebound.proof.risk import CHANGED, Rater, Rating
 from statebound.values import Json, canonical
 
 T = TypeVar("T")
 
 _SECTIONS = ("budget", "models", "tools", "states", "transitions")
+_IDENTITY = {"models": ("model",), "tools": ("call", "mcp"), "states": ("kind", "prompt", "tool")}
+"""An entry that is gone and one that is new are the same entry if they agree in these keys."""
 _ADDED: Rating = "low", "Added."
 _REMOVED: Rating = "low", "Removed."
 
@@ -38,11 +41,11 @@ def changes(old: Machine, new: Machine) -> Iterator[Change]:
         if was.id == now.id or pair in seen:
             continue
         seen.add(pair)
-        for compare in (_heading, _models, _tools, _states, _rows, _approvals):
+        for compare in (_heading, _renames, _models, _tools, _states, _rows, _approvals):
             for change in compare(was, now):
                 yield change if now is new else replace(change, where=f"{now.path}: {change.where}")
-        for name in now.states:
-            for before, after in _child_pairs(was, now, name) if name in was.states else ():
+        for names in _kept_states(was, now).items():
+            for before, after in _child_pairs(was, now, *names):
                 if before and after:
                     pairs.append((was.tree[before["machine"]], now.tree[after["machine"]]))
 
@@ -54,12 +57,12 @@ def _heading(old: Machine, new: Machine) -> Iterator[Change]:
 
 
 def _models(old: Machine, new: Machine) -> Iterator[Change]:
-    for alias, before, after in _entries(old, new, "models"):
+    for old_alias, alias, before, after in _entries(old, new, "models"):
         if not (before and after):
             yield _whole(f"models.{alias}", before, after, _ADDED if after else _REMOVED)
             continue
         # A file may leave these two to the price library, so they are rated by what they came to.
-        was, now = old.models[alias], new.models[alias]
+        was, now = old.models[old_alias], new.models[alias]
         window = risk.limit(was.max_input_tokens, now.max_input_tokens)
         price = risk.always(*risk.price(was.price, now.price)) if before["model"] == after["model"] else risk.MODEL
         raters = {**risk.MODEL_KEYS, "max_input_tokens": risk.always(*window), "price": price}
@@ -67,9 +70,9 @@ def _models(old: Machine, new: Machine) -> Iterator[Change]:
 
 
 def _tools(old: Machine, new: Machine) -> Iterator[Change]:
-    for name, before, after in _entries(old, new, "tools"):
+    for old_name, name, before, after in _entries(old, new, "tools"):
         if before and after:
-            raters = risk.WRITE_KEYS if old.tools[name].writes and new.tools[name].writes else risk.TOOL_KEYS
+            raters = risk.WRITE_KEYS if old.tools[old_name].writes and new.tools[name].writes else risk.TOOL_KEYS
             yield from _keywise(f"tools.{name}.", before, after, raters)
         elif after and new.tools[name].writes:
             yield _whole(f"tools.{name}", before, after, ("medium", "A write tool is added."))
@@ -78,8 +81,8 @@ def _tools(old: Machine, new: Machine) -> Iterator[Change]:
 
 
 def _states(old: Machine, new: Machine) -> Iterator[Change]:
-    for name, before, after in _entries(old, new, "states"):
-        was, now = old.states.get(name), new.states.get(name)
+    for old_name, name, before, after in _entries(old, new, "states"):
+        was, now = old.states.get(old_name), new.states.get(name)
         if was and now and was.kind == now.kind:
             raters = dict(risk.STATE_KEYS)
             if {tool.name for tool in tools_of(new, now) if tool.writes} - {tool.name for tool in tools_of(old, was)}:
@@ -87,7 +90,7 @@ def _states(old: Machine, new: Machine) -> Iterator[Change]:
             if loop_of(was) and not loop_of(now):
                 raters["model"] = risk.always("high", "The judge is removed.")
             yield from _keywise(f"states.{name}.", before | {"children": None}, after | {"children": None}, raters)
-            yield from _children(old, new, name)
+            yield from _children(old, new, old_name, name)
         elif isinstance(was, Approval | Evaluate):
             yield _whole(f"states.{name}", before, after, ("high", "An approval or evaluation is removed."))
         elif now and (now.writes or loop_of(now) or any(_acts(child.machine) for child in children_of(now))):
@@ -96,8 +99,8 @@ def _states(old: Machine, new: Machine) -> Iterator[Change]:
             yield _whole(f"states.{name}", before, after, CHANGED if was and now else _ADDED if now else _REMOVED)
 
 
-def _children(old: Machine, new: Machine, state: str) -> Iterator[Change]:
-    where, pairs = f"states.{state}.children", _child_pairs(old, new, state)
+def _children(old: Machine, new: Machine, old_state: str, state: str) -> Iterator[Change]:
+    where, pairs = f"states.{state}.children", _child_pairs(old, new, old_state, state)
     for before, after in pairs:
         if before and after:
             yield from _keywise(f"{where}[{after['machine']}].", before, after, {"max": risk.limit})
@@ -110,17 +113,17 @@ def _children(old: Machine, new: Machine, state: str) -> Iterator[Change]:
 
 
 def _rows(old: Machine, new: Machine) -> Iterator[Change]:
-    pairs = _pair(
-        old.rows,
-        new.rows,
-        _content,
-        lambda row: (row.source, row.event, row.target),
-        lambda row: (row.source, row.event),
-    )
-    capped = {(row.source, row.event) for row in old.rows if row.max is not None}
+    states = _kept_states(old, new)
+
+    def content(row: Row) -> tuple[Hashable, ...]:
+        source, target = (states.get(name, name) for name in (row.source, row.target))
+        return source, row.event, target, row.guard and row.guard.source, row.max, row.reason
+
+    pairs = _pair(old.rows, new.rows, content, lambda row: content(row)[:3], lambda row: content(row)[:2])
+    capped = {content(row)[:2] for row in old.rows if row.max is not None}
     for was, now in pairs:
         rows = [row for row in (was, now) if row]
-        if was and now and _content(was) == _content(now):
+        if was and now and content(was) == content(now):
             continue
         if any(row.target in TERMINALS for row in rows):
             rating = "high", f"A row into a terminal is {'changed' if was and now else 'added' if now else 'removed'}."
@@ -139,9 +142,9 @@ def _rows(old: Machine, new: Machine) -> Iterator[Change]:
 def _row_order(old: Machine, new: Machine, became: Mapping[int, Row]) -> Iterator[Change]:
     """The first row that matches wins, so order matters among the rows that can take one event in one state."""
     kept, seen = {row.index for row in became.values()}, set()
-    for name, state in new.states.items():
-        for event in (*events_of(state), *FAULTS):
-            before = [became[row.index] for row in old.rows_for(name, event) if row.index in became]
+    for old_name, name in _kept_states(old, new).items():
+        for event in (*events_of(new.states[name]), *FAULTS):
+            before = [became[row.index] for row in old.rows_for(old_name, event) if row.index in became]
             both = kept.intersection(row.index for row in new.rows_for(name, event))
             before = [row for row in before if row.index in both]
             after = sorted(before, key=lambda row: row.index)
@@ -155,23 +158,8 @@ def _row_order(old: Machine, new: Machine, became: Mapping[int, Row]) -> Iterato
 
 
 def _approvals(old: Machine, new: Machine) -> Iterator[Change]:
-    """A row that goes round an approval loosens it, though the approval itself is untouched."""
-    before, after = _unapproved(old), _unapproved(new)
-    reachable = reach(forward(edges(old)), [old.start])
-    for name in after:
-        if (
-            name in reachable
-            and name not in before
-            and (name == DONE or (name in new.states and new.states[name].writes))
-        ):
-            message = "A run can now get here without an approval."
-            yield Change(f"states.{name}", "after an approval", "without an approval", "high", message)
-
-
-def _unapproved(machine: Machine) -> Mapping[str, object]:
-    """The states that a run can reach with nobody's approval."""
-    approved = {(name, state.success) for name, state in machine.states.items() if isinstance(state, Approval)}
-    return reach(forward(e for e in edges(machine) if (e.source, e.row.event) not in approved), [machine.start])
+    for name, message in bypasses(old, new, _kept_states(old, new)):
+        yield Change(f"states.{name}", None, None, "high", message)
 
 
 def _keywise(
@@ -183,9 +171,28 @@ def _keywise(
             yield Change(prefix + key, was, now, *(raters[key](was, now) if key in raters else CHANGED))
 
 
-def _entries(old: Machine, new: Machine, section: str) -> Iterator[tuple[str, Json, Json]]:
+def _names(old: Machine, new: Machine, section: str) -> list[tuple[str | None, str | None]]:
+    """Each entry's name in the old machine and in the new, so that a new name hides nothing."""
     before, after = old.meaning[section], new.meaning[section]
-    return ((name, before.get(name), after.get(name)) for name in {**before, **after})
+    entries = before | after
+    return _pair(list(before), list(after), str, lambda name: canonical([*map(entries[name].get, _IDENTITY[section])]))
+
+
+def _kept_states(old: Machine, new: Machine) -> dict[str, str]:
+    return {was: now for was, now in _names(old, new, "states") if was and now}
+
+
+def _entries(old: Machine, new: Machine, section: str) -> Iterator[tuple[str, str, Json, Json]]:
+    """The old name and the new, then the old entry and the new. One that is added or removed has its one name twice."""
+    for was, now in _names(old, new, section):
+        yield was or str(now), now or str(was), old.meaning[section].get(was), new.meaning[section].get(now)
+
+
+def _renames(old: Machine, new: Machine) -> Iterator[Change]:
+    for section in _IDENTITY:
+        for was, now in _names(old, new, section):
+            if was and now and was != now:
+                yield Change(f"{section}.{now}", was, now, "low", "Renamed.")
 
 
 def _whole(where: str, before: Json, after: Json, rating: Rating) -> Change:
@@ -200,10 +207,6 @@ def _written(machine: Machine, row: Row) -> Json:
     return _set_keys(machine.meaning["transitions"][row.index])
 
 
-def _content(row: Row) -> Hashable:
-    return row.source, row.event, row.target, row.guard and row.guard.source, row.max, row.reason
-
-
 def _row_place(source: str, event: str) -> str:
     return f"transitions[{source}, {event}]"
 
@@ -212,14 +215,14 @@ def _acts(machine: Machine) -> bool:
     return any(member.models or any(tool.writes for tool in used_tools(member)) for member in machine.tree.values())
 
 
-def _child_pairs(old: Machine, new: Machine, state: str) -> list[tuple[Json, Json]]:
+def _child_pairs(old: Machine, new: Machine, old_state: str, new_state: str) -> list[tuple[Json, Json]]:
     """The entries under a state's `children`, with each `machine` as a path in place of an id."""
     before, after = (
         [
             machine.meaning["states"][state]["children"][index] | {"machine": child.machine.path}
             for index, child in enumerate(children_of(machine.states[state]))
         ]
-        for machine in (old, new)
+        for machine, state in ((old, old_state), (new, new_state))
     )
     return _pair(before, after, canonical, lambda child: child["machine"], lambda child: None)
 

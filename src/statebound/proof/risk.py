@@ -80,6 +80,17 @@ def _checks(before: Json, after: Json) -> Rating:
     return "high", "Work that failed a check may now pass."
 
 
+def _isolation(before: Json, after: Json) -> Rating:
+    if before is None or (
+        after
+        and after["memory_mb"] <= before["memory_mb"]
+        and set(after["env"]) <= set(before["env"])
+        and after["wrapper"] == before["wrapper"]
+    ):
+        return "low", "The tool is more isolated than it was."
+    return "high", "The tool may be less isolated than it was."
+
+
 def _loosened(when: Callable[[Any, Any], bool], reason: str) -> Rater:
     return lambda before, after: ("high", reason) if when(before, after) else CHANGED
 
@@ -103,7 +114,7 @@ TOOL_KEYS: Mapping[str, Rater] = {
     "max_total": _totals,
     "allow_when": _allowance,
     "approve_when": _approval,
-    "isolate": _loosened(lambda before, after: before is not None, "The tool may be less isolated than it was."),
+    "isolate": _isolation,
 }
 
 WRITE_KEYS: Mapping[str, Rater] = {
