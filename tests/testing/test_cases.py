@@ -39,6 +39,20 @@ def test_the_generated_tests_import_no_tool(shop):
     assert "4 of 4 covered" in result.out
 
 
+def test_cases_run_before_any_tool_is_written_and_say_what_went_unchecked(shop):
+    file = shop / "shop.yaml"
+    file.write_text(file.read_text().replace('"tools:look"', '"unwritten:look"'))
+    slip = judged(shop, PAID)
+    assert (slip.code, [each["code"] for each in slip.json["problems"]]) == (2, ["unknown-name"])
+
+    file.write_text(file.read_text().replace('"tools:pay"', '"unwritten:pay"'))
+    found = judged(shop, PAID, changed(name="other", expect={"writes": []})).json["cases"]
+    assert (found["passed"], found["missing_tools"]) == (1, ["look", "pay"])
+    assert "No code was found for look, pay" in call("test", file, "--cases", shop / "cases.yaml").out
+    with pytest.warns(UserWarning, match="No code was found for look, pay"):
+        assert_passes(read_cases(statebound.load(file), shop / "cases.yaml")[0])
+
+
 def test_an_uncovered_row_is_listed_and_is_no_failure(shop):
     file = shop / "shop.yaml"
     file.write_text(file.read_text() + "  - {from: act, event: ok, to: abort}\n")
@@ -103,6 +117,20 @@ def test_a_case_fails_with_what_differs(shop, change, message):
 def test_a_case_can_script_each_way_that_the_world_goes(shop, change, expect):
     result = judged(shop, changed(**change, expect=expect))
     assert (result.code, result.json["failures"]) == (0, [])
+
+
+def test_a_loose_write_does_not_take_the_one_that_another_needs(shop):
+    pays = [{"tool": "pay", "args": {"order": "A", "cents": cents}} for cents in (1, 2)]
+    by_cents, by_order = ({"tool": "pay", "args": args} for args in ({"cents": 1}, {"order": "A", "note": ""}))
+    case = changed(replies=[*pays, FINISH], answers=[], expect={"writes": [by_cents, by_order]})
+    assert judged(shop, case).json["failures"] == []
+    [failure] = judged(shop, case | {"expect": {"writes": [by_order, by_cents]}}).json["failures"]
+    assert failure["message"].startswith("the writes came in another order")
+
+
+def test_a_misspelt_argument_is_not_taken_for_null(shop):
+    [failure] = judged(shop, changed(expect={"writes": [{"tool": "pay", "args": {"noet": None}}]})).json["failures"]
+    assert 'this write is missing: pay {"noet":null}' in failure["message"]
 
 
 def test_cases_share_no_writes(shop):

@@ -127,6 +127,8 @@ def _show(report: Report, command: list[str]) -> None:
         )
     output.say((report.machine.id, "bold"))
     output.table(rows)
+    if report.score and report.score.caveat:
+        output.say((report.score.caveat, "yellow"))
     _list(report.gaps, "not covered", "yellow")
     _list(report.failures, "failed", "red")
     if simulated and simulated.failures:

@@ -1,5 +1,7 @@
 """What `statebound test` checks, as assertions."""
 
+import warnings
+
 from statebound.machine.spec import Machine
 from statebound.runtime.blocking import block_on
 from statebound.testing.cases.file import Case
@@ -18,7 +20,10 @@ def assert_covered(machine: Machine) -> None:
 def assert_passes(case: Case) -> None:
     """Raise `AssertionError` unless the case passes with its scripted replies. It is not for an async test."""
     __tracebackhide__ = True
-    _require(block_on(judge([case])).results)
+    score = block_on(judge([case]))
+    if score.caveat:
+        warnings.warn(score.caveat, stacklevel=2)
+    _require(score.results)
 
 
 def _require(results: list[Result]) -> None:

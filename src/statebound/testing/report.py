@@ -59,6 +59,7 @@ class Report:
             "pass_rate": score.passed / len(score.results),
             "spent_usd": decimal_text(score.spent_usd),
             "model_calls": score.model_calls,
+            "missing_tools": score.missing_tools,
             "results": list(map(asdict, score.results)),
         }
 

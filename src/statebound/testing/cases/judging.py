@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from statebound.machine.wording import shortened
+from statebound.machine.wording import listed, shortened
 from statebound.runtime.equipment import Outfitter
 from statebound.runtime.library import share_of
 from statebound.testing.cases.file import Case
@@ -22,10 +22,17 @@ class Score:
     results: list[Result] = field(default_factory=list)
     spent_usd: Decimal = ZERO
     model_calls: int = 0
+    missing_tools: list[str] = field(default_factory=list)
 
     @property
     def passed(self) -> int:
         return sum(result.status == "passed" for result in self.results)
+
+    @property
+    def caveat(self) -> str | None:
+        if not self.missing_tools:
+            return None
+        return f"No code was found for {listed(self.missing_tools)}, so the cases took any arguments. `run` needs it."
 
 
 async def judge(cases: Sequence[Case], *, live_usd: Decimal | None = None) -> Score:
@@ -47,6 +54,7 @@ async def judge(cases: Sequence[Case], *, live_usd: Decimal | None = None) -> Sc
                 overrun = "guardrail:overrun" in played.reasons
     finally:
         await outfitter.close()
+    score.missing_tools = sorted(stage.missing_tools)
     return score
 
 
@@ -80,22 +88,39 @@ def _differences(expect: dict[str, Json], played: Played) -> Iterator[str]:
 
 
 def _write_differences(expected: list[Json], made: list[Json], *, ordered: bool) -> Iterator[str]:
-    others = list(made)
-    # The most exact first, so that a loose one does not take the write that an exact one needs.
-    for write in sorted(expected, key=lambda write: -len(write["args"])):
-        if match := next((other for other in others if _matches(write, other)), None):
-            others.remove(match)
-        else:
-            yield f"this write is missing: {_write(write)}"
-    yield from (f"this write was not expected: {_write(other)}" for other in others)
-    if ordered and not others and len(expected) == len(made) and not all(map(_matches, expected, made)):
+    if len(expected) == len(made) and all(map(_matches, expected, made)):
+        return
+    claims = _claims(expected, made)
+    met = set(claims.values())
+    yield from (f"this write is missing: {_write(write)}" for at, write in enumerate(expected) if at not in met)
+    yield from (f"this write was not expected: {_write(write)}" for at, write in enumerate(made) if at not in claims)
+    if ordered and len(claims) == len(expected) == len(made):
         yield f"the writes came in another order: {', '.join(map(_write, made))}"
 
 
+def _claims(expected: list[Json], made: list[Json]) -> dict[int, int]:
+    """By the place of a write that was made, that of the expected write which it meets, for as many as can be met."""
+    fitting = [[at for at, write in enumerate(made) if _matches(wanted, write)] for wanted in expected]
+    claims: dict[int, int] = {}
+
+    def claim(wanted: int, tried: set[int]) -> bool:
+        """An expectation that names few arguments fits many writes, so it gives way to one that has no other."""
+        for at in sorted(fitting[wanted], key=claims.__contains__):
+            if at not in tried:
+                tried.add(at)
+                if at not in claims or claim(claims[at], tried):
+                    claims[at] = wanted
+                    return True
+        return False
+
+    for wanted in range(len(expected)):
+        claim(wanted, set())
+    return claims
+
+
 def _matches(expected: Json, made: Json) -> bool:
-    return canonical(made | {"args": {name: made["args"].get(name) for name in expected["args"]}}) == canonical(
-        expected
-    )
+    named = {name: value for name, value in made["args"].items() if name in expected["args"]}
+    return canonical(made | {"args": named}) == canonical(expected)
 
 
 def _write(write: Json) -> str:

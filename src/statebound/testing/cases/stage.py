@@ -1,11 +1,13 @@
 """Stand-ins for models and tools, which answer from the case of the run that is being driven."""
 
 import asyncio
+import importlib.util
 import sys
 import time
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from statebound.errors import ToolError
@@ -76,19 +78,36 @@ class Stage:
     def __init__(self, *, live: bool) -> None:
         self.live = live
         self.scene = Scene()
+        self.missing_tools: set[str] = set()
 
     def connect(self, model: Model, folder: Path) -> Client:
         return connect(model, folder) if self.live else _ScriptedModel(self, model, folder)
 
     async def open_toolbox(self, machine: Machine, *, beside_only: bool = False) -> Toolbox:
-        """Modules are imported for the sake of their signatures. Only a live model needs an MCP server's."""
-        bound = {name: tool for name, tool in machine.tools.items() if self.live or not tool.mcp}
+        """Modules are imported for the sake of their signatures. Only a live model cannot do without them."""
+        missing = [] if self.live else _unwritten_tools(machine)
+        self.missing_tools.update(missing)
+        bound = {name: tool for name, tool in machine.tools.items() if self.live or not (tool.mcp or name in missing)}
         writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
         try:
             real = await open_toolbox(replace(machine, tools=bound), beside_only=beside_only)
         finally:
             sys.dont_write_bytecode = writes_bytecode
         return _Toolbox(real, {name: _Tool(self, tool, real.tools.get(name)) for name, tool in machine.tools.items()})
+
+
+def _unwritten_tools(machine: Machine) -> list[str]:
+    """Every tool with a `call`, if none of their modules exists. One that is missing among others is a slip."""
+    modules = {name: tool.call.partition(":")[0].partition(".")[0] for name, tool in machine.tools.items() if tool.call}
+    importlib.invalidate_caches()
+    for module in set(modules.values()):
+        if (
+            module in sys.modules
+            or PathFinder.find_spec(module, [str(machine.folder)])
+            or importlib.util.find_spec(module)
+        ):
+            return []
+    return list(modules)
 
 
 @dataclass(frozen=True)
