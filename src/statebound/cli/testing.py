@@ -19,8 +19,9 @@ from statebound.testing import simulation
 from statebound.testing.cases.file import read_cases
 from statebound.testing.cases.judging import judge
 from statebound.testing.cases.recording import as_yaml, recorded
+from statebound.testing.junit import junit
 from statebound.testing.report import Report
-from statebound.testing.results import Result, junit
+from statebound.testing.results import Result
 from statebound.testing.table.coverage import cover
 from statebound.values import Json, parse_usd
 

@@ -1,4 +1,25 @@
-"""A seeded simulator: the real runtime and store on a virtual clock, in a world where everything else misbehaves."""
+"""A seeded simulator: the real runtime and store on a virtual clock, in a world where everything else misbehaves.
+
+world     sets up one world, runs it to rest and applies the rules. Start here
+luck      every hazard, and the seeded dice
+clock     the event loop with virtual time
+props     the inputs, arguments and results that a world draws
+
+Those who misbehave:
+
+provider  models, and their bills
+tools     tools, undos and functions
+process   a worker, and its connection to the store
+fleet     the queue, and the workers behind it
+people    callers, approvers and operators
+
+What a world is judged by:
+
+books     what the outside saw
+evidence  what the store holds
+figures   the rules about amounts
+effects   the rules about writes
+"""
 
 import logging
 from collections import Counter

@@ -7,8 +7,8 @@ from statebound.machine.expressions import Expression, ExpressionError
 from statebound.machine.spec import Callback, Gate, Machine
 from statebound.proof.worst_case import worst_case
 from statebound.runtime.library import Version
-from statebound.testing.samples import sample
-from statebound.testing.shapes import Shapes
+from statebound.testing.sampling.samples import sample
+from statebound.testing.sampling.shapes import Shapes
 from statebound.values import Json, clean
 
 _ANY_ARGUMENTS = {"type": "object", "properties": {"choice": {"enum": [1, 2, 3]}}}

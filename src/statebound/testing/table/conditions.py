@@ -6,8 +6,8 @@ from statebound.machine import spec
 from statebound.machine.events import EVAL_FAIL, FAULTS
 from statebound.machine.expressions import Expression
 from statebound.proof.graph import children_of, events_of, tools_of
-from statebound.testing.shapes import prompted
-from statebound.testing.syntax import COMPREHENSIONS, Node, balanced, literal, outline
+from statebound.testing.sampling.shapes import prompted
+from statebound.testing.sampling.syntax import COMPREHENSIONS, Node, balanced, literal, outline
 from statebound.testing.table.bench import is_injected
 from statebound.testing.table.route import Leg
 from statebound.testing.table.terms import UNKNOWN, bound, given, is_selection, member, named, negated, paths_in, record

@@ -10,7 +10,7 @@ from statebound.machine.findings import Place
 from statebound.machine.wording import shortened
 from statebound.proof.graph import edges
 from statebound.testing.results import Result
-from statebound.testing.shapes import Shapes
+from statebound.testing.sampling.shapes import Shapes
 from statebound.testing.table.ceilings import ceilings, probe
 from statebound.testing.table.givens import Givens
 from statebound.testing.table.route import Stop

@@ -8,8 +8,8 @@ from statebound.kernel.endings import REASONS
 from statebound.machine import spec
 from statebound.machine.events import ABORT, DONE, ESCALATE, FAULTS
 from statebound.machine.schemas import Schema
-from statebound.testing.samples import sample
-from statebound.testing.shapes import Shapes
+from statebound.testing.sampling.samples import sample
+from statebound.testing.sampling.shapes import Shapes
 from statebound.values import Json
 
 _DRAWS = 64

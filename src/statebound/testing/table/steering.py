@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from statebound.testing.syntax import Node
+from statebound.testing.sampling.syntax import Node
 from statebound.testing.table.bench import Bench
 from statebound.testing.table.conditions import INPUT, Conditions
 from statebound.testing.table.givens import Given

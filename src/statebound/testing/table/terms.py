@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from statebound.machine.expressions import Expression, ExpressionError
-from statebound.testing.syntax import Node, literal
+from statebound.testing.sampling.syntax import Node, literal
 from statebound.values import Json, encode
 
 Path: TypeAlias = tuple[str | int, ...]

@@ -10,8 +10,8 @@ from random import Random
 from statebound.machine import spec
 from statebound.machine.expressions import Expression
 from statebound.proof.graph import children_of, loop_of
-from statebound.testing.patterns import matching
-from statebound.testing.syntax import COMPARISONS, COMPREHENSIONS, Node, outline
+from statebound.testing.sampling.patterns import matching
+from statebound.testing.sampling.syntax import COMPARISONS, COMPREHENSIONS, Node, outline
 from statebound.values import Json
 
 _DEPTH = 8

@@ -6,8 +6,8 @@ from random import Random
 
 from statebound.errors import InputError
 from statebound.machine.schemas import Schema
-from statebound.testing.patterns import matching
-from statebound.testing.shapes import resolved
+from statebound.testing.sampling.patterns import matching
+from statebound.testing.sampling.shapes import resolved
 from statebound.values import Json
 
 _TRIES = 20
