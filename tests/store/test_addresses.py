@@ -51,6 +51,8 @@ async def refusal(address, error=StoreError):
         ("postgresql://{}/runs?password=s3cret", "cannot be reached"),
         ("postgresql://me:s3@cret@{}/runs", "percent-encoded"),
         ("postgresql://me:s3/cret@{}/runs", "percent-encoded"),
+        ("postgresql://me:s3/c?x=cret@{}/runs", "percent-encoded"),
+        ("postgresql://{}/runs?password=s3&x=cret", "percent-encoded"),
         ("postgresql://me:s3%cret@{}/runs", "percent-encoded"),
         ("postgresql://me:s3%ffcret@{}/runs", "percent-encoded"),
         ("postgresql://me:s3cret@{}/runs?pgbouncer=true", "libpq's parameters"),

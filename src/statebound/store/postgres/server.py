@@ -8,6 +8,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from statebound.errors import StoreError
 from statebound.store import addresses
+from statebound.store.protocol import Locked
 
 SCHEMA = "statebound"
 
@@ -37,10 +38,10 @@ class Server:
             given = conninfo_to_dict(url)
         except (psycopg.Error, UnicodeError):
             given = None
-        # The driver's own message would quote the password, or the part of it that it took for a host.
+        # No part of it is quoted, by us or by the driver, since there is no telling where its password ends.
         if given is None or addresses.has_ambiguous_password(url):
             raise StoreError(
-                f"the address {self.name} cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+                "the database's URL cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
                 "with only libpq's parameters after a ?, and with each @, /, % or space in the password percent-encoded"
             )
         defaults = _DEFAULTS | {"connect_timeout": os.environ.get("PGCONNECT_TIMEOUT", _CONNECT_SECONDS)}
@@ -57,8 +58,11 @@ class Server:
     def refusal(self, cause: str) -> StoreError:
         return StoreError(f"the database {self.name} {cause}")
 
-    def explain(self, error: psycopg.Error) -> StoreError:
+    def explain(self, error: psycopg.Error, *, unanswered: bool = False) -> StoreError:
         unreached = error.sqlstate is None and isinstance(error, psycopg.OperationalError)
         cause = "cannot be reached" if unreached else _CAUSES.get(error.sqlstate or "", "cannot be used")
         said = error.diag.message_primary or str(error).partition("\n")[0]
-        return self.refusal(f"{cause} ({' '.join(said.split())})")
+        message = f"the database {self.name} {cause} ({' '.join(said.split())})"
+        if unanswered:
+            return StoreError(f"{message}. The change may or may not have been made")
+        return Locked(message) if isinstance(error, psycopg.errors.LockNotAvailable) else StoreError(message)
