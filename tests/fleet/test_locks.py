@@ -15,6 +15,7 @@ from statebound import StoreError
 from statebound.store import ledger, runs
 from statebound.store.opening import open_store
 from statebound.store.postgres import session
+from statebound.store.protocol import Locked
 from tests.runtime.making import until
 from tests.store.making import add_run, note, notes
 
@@ -103,7 +104,7 @@ async def test_another_programs_lock_is_not_waited_for_without_end(db, store, mo
     with psycopg.connect(db) as connection, monkeypatch.context() as patch:
         patch.setattr(session, "PATIENCE_SECONDS", 0.2)
         connection.execute("LOCK TABLE statebound.notes")
-        with pytest.raises(StoreError, match="is locked by another program"):
+        with pytest.raises(Locked, match="is locked by another program"):
             await store.transact(note("blocked"), "m/j")
     assert await notes(store) == []
 
@@ -228,3 +229,30 @@ async def test_a_long_batch_is_waited_for(store, other, monkeypatch):
     await until(inside.is_set)
     await asyncio.gather(batch, store.transact(note("step"), "m/j"))
     assert await notes(store) == ["batch", "step"]
+
+
+async def test_long_work_on_one_job_lets_no_lease_lapse(db):
+    """Such as making thousands of children, while this process's heartbeat waits behind it."""
+
+    def work(tx):
+        note("long")(tx)
+        for _ in range(300):
+            tx.query("SELECT pg_sleep(0.002)")
+
+    store = await open_store(db, lease_ms=1000)
+    row = await store.transact(lambda tx: add_run(tx, "a", due_in=60_000), "m/a")
+    await store.transact(lambda tx: runs.save(tx, row._replace(status="RUNNING")), "m/a")
+    await asyncio.gather(store.transact(note("short"), "m/b"), store.transact(work, "m/c"))
+    assert (await store.read(lambda tx: runs.get(tx, "a"))).wake_at >= row.wake_at + 600
+    assert await notes(store) == ["short", "long"]
+    await store.close()
+
+
+async def test_a_limit_on_statements_does_not_end_the_wait_for_a_batch(db, store, plain_sql):
+    plain_sql(f"ALTER DATABASE {db.rpartition('/')[2]} SET statement_timeout = 200")
+    other, inside = await open_store(db), threading.Event()
+    batch = asyncio.create_task(store.transact(lambda tx: (inside.set(), time.sleep(0.6), note("batch")(tx)), None))
+    await until(inside.is_set)
+    await asyncio.gather(batch, other.transact(note("step"), "m/j"))
+    assert await notes(store) == ["batch", "step"]
+    await other.close()

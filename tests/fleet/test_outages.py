@@ -7,11 +7,12 @@ from contextlib import asynccontextmanager
 import pytest
 
 from statebound import Runtime, StoreError
+from statebound.store import runs
 from statebound.store.opening import open_store
 from statebound.store.postgres import session
 from tests.fleet.relay import relayed
 from tests.runtime.making import bank, entries, machine, reaches, running, until, use
-from tests.store.making import note, notes
+from tests.store.making import add_run, note, notes
 from tests.support.postgres import PASSWORD
 
 PAYING = machine({"pay": use("pay", cents=5)}, tools={"pay": bank("pay")})
@@ -114,3 +115,35 @@ async def test_closing_does_not_wait_for_a_database_that_is_away(cluster, db):
         async with asyncio.timeout(session.PATIENCE_SECONDS / 2):
             results = await asyncio.gather(*waiting, return_exceptions=True)
     assert [type(result) for result in results] == [StoreError, StoreError]
+
+
+async def test_a_lease_that_ran_out_in_an_outage_is_not_taken_for_a_dead_workers(cluster, store):
+    def lease(tx):
+        runs.save(tx, add_run(tx, "a", due_in=100)._replace(status="RUNNING"))
+
+    await store.transact(lease, "m/a")
+    async with outage(cluster):
+        await asyncio.sleep(0.1)
+    assert not await store.transact(lambda tx: runs.get(tx, "a").has_lapsed(tx.now), "m/a")
+
+
+async def test_a_run_that_waits_for_anothers_write_goes_on_waiting_after_a_crash(cluster, db, runtime, books):
+    once = machine({"pay": use("pay", cents=5)}, tools={"pay": bank("pay", once_per="workspace")})
+    books.switch("stall")
+    async with Runtime(db, lease_seconds=1) as worker, running(worker.worker(once)):
+        first = await runtime.submit(once)
+        await until(lambda: books.effects)
+        second = await runtime.submit(once)
+        await until(lambda: entries(runtime, second, "backoff"))
+        async with outage(cluster):
+            await asyncio.sleep(1.2)  # Past the lease.
+        before = len(await entries(runtime, second))
+
+        async def has_moved():
+            return len(await entries(runtime, second)) > before or (await runtime.show(second.id)).outcome
+
+        await until(has_moved)
+        books.switch("stall", on=False)
+        ended = [await reaches(runtime, run, "COMPLETED", "FAILED") for run in (first, second)]
+    assert [(run.outcome, run.reason) for run in ended] == [("done", None)] * 2
+    assert books.effects == [("pay", 5)]

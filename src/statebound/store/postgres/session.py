@@ -1,6 +1,5 @@
 """One connection, used by one thread, and what it takes to get work through it exactly once."""
 
-import math
 import random
 import threading
 import time
@@ -12,15 +11,16 @@ from typing import Any
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from statebound.errors import StoreError
+from statebound.store import runs
 from statebound.store.batch import Piece, run_all
 from statebound.store.postgres import installing
 from statebound.store.postgres.server import SCHEMA, Server
-from statebound.store.postgres.transaction import CLOCK, PostgresTransaction
+from statebound.store.postgres.transaction import CLOCK, PostgresTransaction, TooLong
 
 PATIENCE_SECONDS = 60.0
 """How long a database that is away, or a lock that is held, is waited for."""
 
+_REPRIEVE_MS = 2000
 _LONGEST_PAUSE_SECONDS = 0.4
 _RECEIPT_DAYS = 7
 _MOST_PASSED_OVER = 8
@@ -32,9 +32,6 @@ _SIGN = """INSERT INTO receipts (session, number, at) VALUES (?, ?, ?)
     ON CONFLICT (session) DO UPDATE SET number = excluded.number, at = excluded.at"""
 _SIGNED = "SELECT 1 FROM receipts WHERE session = ? AND number = ?"
 _FORGET = f"DELETE FROM {SCHEMA}.receipts WHERE session = %s OR at < {CLOCK} - {_RECEIPT_DAYS} * 86400000::bigint"
-
-# No lease can be renewed while a transaction runs alone, so none should lapse for it.
-_STOP_THE_CLOCK = f"UPDATE runs SET wake_at = wake_at + {CLOCK} - ? WHERE status = 'RUNNING' AND wake_at > ?"
 
 
 class Session:
@@ -82,11 +79,10 @@ class Session:
             if self._failing_since is None and len(sharing) > 1 and not self._is_about_all(error):
                 # One piece was refused, and its statement went out together with the others'.
                 for piece in sharing:
-                    self.commit([piece])
+                    left += self.commit([piece])
                 return left
-            doubt = ". The change may or may not have been made" if self._unanswered else ""
             for piece in sharing:
-                piece.error = StoreError(f"{self._server.explain(error)}{doubt}")
+                piece.error = self._server.explain(error, unanswered=self._unanswered)
         except BaseException as error:
             # If this thread ended, every caller would wait for ever.
             self._disconnect()
@@ -98,6 +94,9 @@ class Session:
         return self._unanswered or isinstance(error, psycopg.errors.LockNotAvailable)
 
     def _attempt(self, pieces: list[Piece], left: list[Piece], idle_ms: int) -> None:
+        if self._connection is None:
+            # If the database was away, no one could renew a lease, and whoever is back first must not take them all.
+            self._transaction().reprieve(_REPRIEVE_MS, _patience_ms())
         while pieces:
             tx, alone = self._transaction(), pieces[0].job is None
             busy = self._begin(tx, pieces, idle_ms)
@@ -111,9 +110,13 @@ class Session:
             if spoiled := run_all(tx, self._in_time(tx, pieces, left), psycopg.Error):
                 self._roll_back()
                 pieces.remove(spoiled)
+                if isinstance(spoiled.error, TooLong):
+                    # It keeps heartbeats waiting, here and wherever its job is wanted. Alone, it stops their clock.
+                    spoiled.job = None
+                    left.insert(0, spoiled)
                 continue
             if alone:
-                tx.execute(_STOP_THE_CLOCK, (tx.now, tx.now))
+                runs.extend_leases(tx, tx.clock() - tx.now)
             self._commit(tx)
             return
 
@@ -130,12 +133,18 @@ class Session:
         return [piece for piece in pieces if piece.job not in locked]
 
     def _in_time(self, tx: PostgresTransaction, pieces: list[Piece], left: list[Piece]) -> Iterator[Piece]:
-        """The whole fleet takes turns with the workspace, so it is kept only for about as long as a commit takes."""
-        until = math.inf
+        """A commit is kept well within a lease, since the heartbeat waits behind it.
+
+        The whole fleet takes turns with the workspace, so that is kept only for about as long as a commit takes.
+        """
+        seconds = self._idle_ms / 4000
+        until = time.monotonic() + seconds
         for count, piece in enumerate(pieces):
-            if time.monotonic() > until:
+            if count and time.monotonic() > until:
                 left[:0], pieces[count:] = pieces[count:], []
                 return
+            if piece.job is not None:
+                tx.allow(seconds)
             yield piece
             if tx.has_workspace:
                 until = min(until, time.monotonic() + self._commit_seconds)

@@ -3,6 +3,8 @@
 Locks are waited for in one order: the whole store's, then at most one job's, and the workspace's last.
 """
 
+import math
+import time
 import zlib
 from collections.abc import Collection, Sequence
 from functools import lru_cache
@@ -18,12 +20,12 @@ from statebound.store.postgres.server import SCHEMA
 CLOCK = "floor(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 
 _SHARED_LOCKS, _JOB_LOCKS = 0x53744264, 0x53744265
-_STORE, _WORKSPACE = 0, 1
+_STORE, _WORKSPACE, _REPRIEVE = 0, 1, 2
 
 # A client that froze while a large answer was on its way is not idle in the server's eyes, hence the second limit.
 _SETTINGS = """SELECT set_config('idle_in_transaction_session_timeout', ?, true),
     set_config('tcp_user_timeout', ?, true), set_config('lock_timeout', ?, true),
-    set_config('search_path', ?, true), set_config('jit', 'off', true)"""
+    set_config('search_path', ?, true), set_config('jit', 'off', true), set_config('statement_timeout', '0', true)"""
 _DURABLE = "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
 _TRY_JOBS = "SELECT key FROM unnest(?::int[]) AS key WHERE pg_try_advisory_xact_lock(?, key)"
 _POSITIONS = "SELECT number, seq FROM runs WHERE job = ANY(?::text[]) AND parent IS NULL"
@@ -41,7 +43,16 @@ _ALL_RENEWALS = b"""UPDATE runs SET wake_at = held.until FROM (
     WHERE status = 'RUNNING' FOR UPDATE OF runs SKIP LOCKED
 ) AS held WHERE runs.number = held.number"""
 
+_ALL_REPRIEVES = f"""UPDATE runs SET wake_at = {CLOCK} + ? WHERE number IN (
+    SELECT number FROM runs WHERE status = 'RUNNING' AND wake_at < {CLOCK} + ? FOR UPDATE SKIP LOCKED
+)"""
+
 _HELD_BYTES = 8 * 1024 * 1024
+_FEW_QUERIES = 100
+
+
+class TooLong(Exception):
+    """The work has used up the time that it was allowed."""
 
 
 @lru_cache(maxsize=512)
@@ -65,6 +76,7 @@ class PostgresTransaction:
         self._renewals: list[bytes] = []
         self._held_bytes = 0
         self._scheduled: set[int] = set()
+        self._queries, self._allowed_until = 0, math.inf
         self.has_workspace = False
         self.now = 0
         self.memo: dict[str, Any] = {}
@@ -72,11 +84,11 @@ class PostgresTransaction:
 
     def begin_reading(self, patience_ms: int) -> None:
         self._begin("REPEATABLE READ, READ ONLY", patience_ms, patience_ms)
-        self.now = self.query(f"SELECT {CLOCK}")[0][0]
+        self.now = self.clock()
 
     def begin_alone(self, idle_ms: int, patience_ms: int) -> None:
         self._begin_writing(idle_ms, patience_ms, "pg_advisory_xact_lock")
-        self.now = self.query(f"SELECT {CLOCK}")[0][0]
+        self.now = self.clock()
 
     def begin_jobs(self, keys: Collection[str], awaited: str | None, idle_ms: int, patience_ms: int) -> set[str]:
         """Lock the job `awaited`, and those of the others that are free. Returns the keys of all that are locked.
@@ -107,7 +119,26 @@ class PostgresTransaction:
         self._hold(f"BEGIN ISOLATION LEVEL {isolation}")
         self._hold(_SETTINGS, (str(idle_ms), str(idle_ms), str(patience_ms), SCHEMA))
 
+    def reprieve(self, ms: int, patience_ms: int) -> None:
+        """A whole transaction, which gives this long to each lease that has lapsed or is about to."""
+        self._begin("READ COMMITTED", patience_ms, patience_ms)
+        # In turn, or one process would pass over the rows that another has locked, and then find them lapsed.
+        self._hold("SELECT pg_advisory_xact_lock(?, ?)", (_SHARED_LOCKS, _REPRIEVE))
+        self._hold(_ALL_REPRIEVES, (ms, ms // 2))
+        self.commit()
+
+    def allow(self, seconds: float) -> None:
+        """After this long `query` raises `TooLong`, unless the work asks little and has only been kept waiting."""
+        self._queries, self._allowed_until = 0, time.monotonic() + seconds
+
+    def clock(self) -> int:
+        now: int = self.query(f"SELECT {CLOCK}")[0][0]
+        return now
+
     def query(self, sql: str, params: Sequence[object] = ()) -> list[Any]:
+        self._queries += 1
+        if self._queries > _FEW_QUERIES and time.monotonic() > self._allowed_until:
+            raise TooLong
         self.changes += not sql.startswith("SELECT")
         self._send(self._render(sql, params))
         return self._cursor.set_result(-1).fetchall()
