@@ -158,3 +158,12 @@ async def test_a_worker_that_the_database_refuses_says_so_and_does_not_wait(runt
     plain_sql("DROP TABLE pgqueuer; CREATE VIEW pgqueuer AS SELECT 1 AS id")
     with pytest.raises(StoreError, match="cannot be used"):
         await runtime.worker(machine({"pass": {"kind": "gate"}}))
+
+
+@pytest.mark.parametrize("setting", ["DateStyle = German", "IntervalStyle = iso_8601", "search_path = nowhere"])
+async def test_a_worker_does_not_depend_on_the_databases_defaults(db, runtime, plain_sql, setting):
+    plain_sql(f"ALTER DATABASE {db.rpartition('/')[2]} SET {setting}")
+    delayed = machine({"wait": {"kind": "delay", "for": 0.3}})
+    run = await runtime.submit(delayed)
+    await runtime.worker(delayed, drain=True)
+    assert (await runtime.show(run.id)).outcome == "done"

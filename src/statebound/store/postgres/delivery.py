@@ -25,7 +25,6 @@ PRUNE_SECONDS = 60.0
 
 _LOOK_SECONDS = 0.05
 _RECONNECT_SECONDS = 0.25
-_RETURN_SECONDS = 2.0
 _SWEEPS_IN_A_BACKLOG = 20
 
 _DUE = f"SELECT {', '.join(runs.RunRow._fields)} FROM {SCHEMA}.runs WHERE number = ANY(%s) AND wake_at <= {CLOCK}"
@@ -64,10 +63,7 @@ class Delivery:
         connect = self._server.connect_async
         async with await connect() as listening, await connect() as connection, asyncio.TaskGroup() as tasks:
             messages = queue.Queue(connection, self._crew.families)
-            await messages.upgrade()
-            if self._cut_off:
-                # No one could renew a lease meanwhile, so the other workers get time to come back and do so.
-                self._sweep_at = self._loop.time() + _RETURN_SECONDS
+            await messages.prepare()
             listener = tasks.create_task(self._listen(listening))
             while not self._crew.finished:
                 self._stirred.clear()

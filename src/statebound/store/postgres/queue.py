@@ -74,10 +74,12 @@ class Queue:
             for kind in ("children", "roots")
         ]
 
-    async def upgrade(self) -> None:
+    async def prepare(self) -> None:
         """Bring pgqueuer's tables up to the release of it that is installed here."""
         from pgqueuer.errors import PgqException
 
+        # Its answers hold times, which the driver reads only in these styles.
+        await self._connection.execute("SET DateStyle = ISO; SET IntervalStyle = postgres")
         try:
             if (await self._queries.plan_upgrade()).statements:
                 await self._queries.upgrade()
