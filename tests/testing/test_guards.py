@@ -204,3 +204,18 @@ def test_an_input_that_cannot_be_drawn_covers_nothing_until_it_has_an_example():
         "no input was found that fits the schema. Give it `examples`"
     }
     assert missed(machine(*table, input=schema | {"examples": ["a long enough text"]})) == {}
+
+
+LETTERS = list("abcdefghijkl")
+EACH_ONCE = {"type": "array", "items": {"enum": LETTERS}, "minItems": 12, "uniqueItems": True}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"required": ["order"], "properties": {"order": EACH_ONCE}, "examples": [{"order": LETTERS}]},
+        {"required": ["order"], "properties": {"order": EACH_ONCE | {"examples": [LETTERS]}}},
+    ],
+)
+def test_an_example_may_be_a_whole_object_or_list(schema):
+    assert missed(machine({"a": {"kind": "gate"}}, [row("a", "ok", "done")], input=schema)) == {}

@@ -101,6 +101,30 @@ def test_a_childs_uncovered_row_is_reported_in_its_own_file(tmp_path):
         assert_covered(statebound.load(root.file))
 
 
+@pytest.mark.parametrize(
+    "children",
+    [[{"for_each": "input.parts", "max": 9}], [{}] * 5, [{}, {"for_each": "input.parts", "max": 9}]],
+    ids=["for_each", "fixed", "both"],
+)
+@pytest.mark.parametrize(
+    ("event", "guard"),
+    [
+        ("partial_failure", "size(output.join.filter(c, c.outcome == 'done')) >= 3"),
+        ("partial_failure", "output.join.exists(c, c.outcome == 'done')"),
+        ("ok", "size(output.join.filter(c, c.result == 7)) == 4"),
+    ],
+)
+def test_a_guard_may_count_children(tmp_path, children, event, guard):
+    (tmp_path / "child.yaml").write_text(json.dumps(document({"a": GATE}, [row("a", "ok", "done")], input={})))
+    states = {
+        "out": {"kind": "fan_out", "children": [{"machine": "child.yaml"} | child for child in children]},
+        "join": {"kind": "fan_in", "of": "out", "timeout": "1h"},
+    }
+    rows = [row("out", "ok", "join"), row("join", event, "done", guard=guard), row("join", "ok", "abort")]
+    (tmp_path / "root.yaml").write_text(json.dumps(document(states, rows)))
+    assert missed(statebound.load(tmp_path / "root.yaml")) == {}
+
+
 def chain(length):
     """Each agent's result, and a field of the input of its own, decide whether the run goes on."""
     states, rows = {}, []

@@ -11,6 +11,7 @@ from statebound.testing.sampling.shapes import resolved
 from statebound.values import Json
 
 _TRIES = 20
+_TRIES_OF_EXAMPLES = 5
 _DEPTH = 6
 _FORMATS = {
     "date-time": "2030-01-02T03:04:05Z",
@@ -28,22 +29,23 @@ def sample(schema: Json, rng: Random, hints: Sequence[Json] = (), *, full: bool 
     """A value that fits, drawn mostly from the schema's `examples` and then from `hints`.
 
     With `full`, no property is left out and no list is empty.
-    Rules such as `not` and `if` are met by trying again, so with a hard schema the value may not fit.
+    Rules such as `not` and `if` are met by trying again, and then by taking `examples` whole. With a hard schema
+    that has none, the value may not fit.
     """
     try:
         problem = Schema(schema).problem
     except InputError:
         return _Sampler(schema, rng, hints, full).value(schema, 0)
-    for _ in range(_TRIES):
-        value = _Sampler(schema, rng, hints, full).value(schema, 0)
+    for attempt in range(_TRIES + _TRIES_OF_EXAMPLES):
+        value = _Sampler(schema, rng, hints, full, copies=attempt >= _TRIES).value(schema, 0)
         if problem(value) is None:
             break
     return value
 
 
 class _Sampler:
-    def __init__(self, document: Json, rng: Random, hints: Sequence[Json], full: bool) -> None:
-        self._document, self._rng, self._hints, self._full = document, rng, hints, full
+    def __init__(self, document: Json, rng: Random, hints: Sequence[Json], full: bool, *, copies: bool = False) -> None:
+        self._document, self._rng, self._hints, self._full, self._copies = document, rng, hints, full, copies
 
     def value(self, given: Json, depth: int) -> Json:
         rng, schema = self._rng, self._flat(given)
@@ -51,6 +53,8 @@ class _Sampler:
             return None
         if "const" in schema or schema.get("enum"):
             return schema["const"] if "const" in schema else rng.choice(schema["enum"])
+        if self._copies and schema.get("examples"):
+            return rng.choice(schema["examples"])
         kind = schema.get("type") or next((kind for key, kind in _SIGNS.items() if key in schema), "string")
         match rng.choice(kind) if isinstance(kind, list) else kind:
             case "object":

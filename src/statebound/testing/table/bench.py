@@ -14,7 +14,7 @@ from statebound.kernel.share import Share
 from statebound.kernel.state import RunState, Visit
 from statebound.kernel.step import Fault, Moment, Step
 from statebound.machine import spec
-from statebound.machine.events import DONE, EVAL_FAIL, FAULTS, TERMINALS
+from statebound.machine.events import ABORT, DONE, EVAL_FAIL, FAULTS, TERMINALS
 from statebound.runtime.library import share_of
 from statebound.testing.table.route import Leg
 from statebound.values import ZERO, Json, as_text, canonical
@@ -22,6 +22,8 @@ from statebound.values import ZERO, Json, as_text, canonical
 _SPARE_FACTS = 1000
 _FIELDS = [each.name for each in fields(RunState)]
 _CONTAINERS = (dict, list, set)
+_FINISHED = {"outcome": DONE, "reason": None, "result": None}
+_CANCELLED = {"outcome": ABORT, "reason": "cancelled", "result": None}
 
 
 class _Arrived(Exception):
@@ -169,7 +171,7 @@ class Bench:
     def children(self) -> e.Joined | None:
         """Each child's machine is tested on its own, so here a child is only how it ended."""
         joining = self.leg.event in (self.state.success, "partial_failure")
-        ends = self.leg.value if joining else [{"outcome": "abort", "reason": "cancelled", "result": None}]
+        ends = (self.leg.value or [_FINISHED]) if joining else [_CANCELLED]
         return e.Joined(children=[_report(child, ends[at % len(ends)]) for at, child in enumerate(self.run.children)])
 
 

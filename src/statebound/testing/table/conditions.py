@@ -70,6 +70,10 @@ class Conditions:
                 return [negated(balanced("&&", checks))]
             case spec.ToolState():
                 return self.call(self._machine.tools[state.tool], self.arguments(state, at), at)
+            case spec.FanIn():
+                # A guard that counts the ends that are given is right only if as many children were started.
+                counts = [self._count(child, at - 1) for child in children_of(self._machine.states[state.of])]
+                return [Node("==", (balanced("+", counts), Node("size", (given(str(at)),))))]
         return [self.size(child, at, "<=", child.max) for child in children_of(state) if child.for_each]
 
     def arguments(self, state: spec.ToolState, at: int) -> Node:
@@ -84,8 +88,10 @@ class Conditions:
         return terms
 
     def size(self, child: spec.Child, at: int, relation: str, size: int) -> Node:
-        assert child.for_each is not None
-        return Node(relation, (Node("size", (self._term(child.for_each, at),)), literal(size)))
+        return Node(relation, (self._count(child, at), literal(size)))
+
+    def _count(self, child: spec.Child, at: int) -> Node:
+        return Node("size", (self._term(child.for_each, at),)) if child.for_each else literal(1)
 
     def _term(self, expression: Expression, at: int, *, in_hand: bool = False) -> Node:
         """`in_hand`: the state has emitted its event, as for a guard."""

@@ -81,12 +81,12 @@ class Givens:
         return self._nothing
 
     def _ends(self, state: spec.FanIn, outcomes: list[str]) -> Given:
-        """How the children ended. At least one has one of `outcomes`."""
+        """How each child ended. For a failure, at least one has one of `outcomes`."""
         result = self._output(state).get("items", {}).get("properties", {}).get("result", {})
         allowed = _record(outcome={"enum": list({DONE: 0} | dict.fromkeys(outcomes))}, reason={}, result={})
-        needed = {"properties": {"outcome": {"enum": outcomes}}}
+        needed = {} if DONE in outcomes else {"contains": {"properties": {"outcome": {"enum": outcomes}}}}
         drawn = _record(outcome={"enum": outcomes}, reason={"type": "null"}, result=result)
-        return self._given({"type": "array", "items": allowed, "contains": needed}, {"type": "array", "items": drawn})
+        return self._given({"type": "array", "items": allowed, **needed}, {"type": "array", "items": drawn})
 
     def _output(self, state: spec.State) -> Json:
         return self._shapes.output(self._machine, state.name)

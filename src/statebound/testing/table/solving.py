@@ -222,6 +222,9 @@ class Solver:
         items = self._known(whole)
         if count is not None and (not isinstance(items, list | dict) or len(items) < count):
             self._resize(whole, count)
+        if count is not None and len(self._of(whole)) == count and self._rng.random() < 0.5:
+            # Perhaps some item has to be otherwise, as one child must fail for a partial failure.
+            self._resize(whole, count + 1)
         items = self._of(whole)
         each = [literal(key) for key in items] if isinstance(items, dict) else _items(whole, len(items))
         self._rng.shuffle(each)
