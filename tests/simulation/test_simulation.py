@@ -16,6 +16,7 @@ from statebound.machine.kinds import KINDS
 from statebound.testing.simulation import simulate
 from statebound.testing.simulation.luck import HAZARDS
 from tests.simulation.machines import DEPTH, random_machine
+from tests.testing.tables import machine, row
 
 ROOT = Path(__file__).parents[2]
 
@@ -58,3 +59,13 @@ def test_the_seed_decides_everything_in_any_process():
 def test_no_runs_at_all_is_refused_and_not_passed():
     with pytest.raises(InputError, match="at least 1 run"):
         simulate(random_machine(0), runs=0)
+
+
+def test_no_run_is_given_an_input_that_its_machine_would_refuse():
+    schema = {"type": "string", "pattern": "^a", "not": {"maxLength": 9}}
+    rows = [row("a", "ok", "done"), row("a", "reject", "abort", reason="unfit")]
+    table = {"a": {"kind": "gate", "if": "input.startsWith('a long')"}}, rows
+    with pytest.raises(InputError, match="Give it `examples`"):
+        simulate(machine(*table, input=schema))
+    reached = simulate(machine(*table, input=schema | {"examples": ["a long enough text"]}), runs=20).reached
+    assert (reached["outcome"]["done"] > 0, reached["reason"]["unfit"]) == (True, 0)

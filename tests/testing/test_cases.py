@@ -157,6 +157,13 @@ def test_text_stays_text(shop):
     assert (root.get("failures"), int(root.get("tests"))) == ("1", len(root.findall("*/testcase")))
 
 
+def test_a_simulation_says_how_its_runs_ended(shop):
+    arguments = "test", shop / "shop.yaml", "--simulate", 10
+    outcomes, shown = call(*arguments, "--json").json["simulation"]["reached"]["outcome"], call(*arguments).out
+    assert "10 runs with scripted models broke no rule" in shown
+    assert all(f"{count} {outcome}" in shown for outcome, count in outcomes.items())
+
+
 def test_a_failed_simulation_prints_its_seed(shop, monkeypatch):
     found = simulation.Simulation(5, [simulation.Violation(41, "ended", "a scripted violation")])
     monkeypatch.setattr(simulation, "simulate", lambda machine, runs, seed: found if (runs, seed) == (5, 40) else None)
@@ -173,6 +180,7 @@ def test_a_failed_simulation_prints_its_seed(shop, monkeypatch):
         (["--budget", "1"], "--budget needs --live"),
         (["--seed", "1"], "--seed needs --simulate"),
         (["--record", "x", "--simulate", "1"], "--record only prints"),
+        (["--record", "x", "--seed", "0"], "--record only prints"),
         (["--cases", "absent.yaml"], "the file cannot be read"),
     ],
 )

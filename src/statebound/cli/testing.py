@@ -12,6 +12,7 @@ from statebound.cli.hosting import with_runtime
 from statebound.cli.options import AsJson, Db, ExitCode, Models
 from statebound.errors import InputError
 from statebound.loading import load
+from statebound.machine.events import DONE, TERMINALS
 from statebound.machine.spec import Machine
 from statebound.runtime.api import Runtime
 from statebound.runtime.blocking import block_on
@@ -55,7 +56,7 @@ def test(
     It takes every row, raises every fault in every state and meets each ceiling. No tool is called.
     """
     if record is not None:
-        if any((cases, live, budget, model, simulate, seed, junit_path)):
+        if any((cases, live, budget, model, simulate, seed is not None, junit_path)):
             raise InputError("--record only prints a case. Add it to a file with `>> cases.yaml`, then test with that")
         _record(record, load(file) if file else None, db, as_json)
         return
@@ -123,9 +124,7 @@ def _show(report: Report, command: list[str]) -> None:
             ("cases", _share(cases["passed"], cases["total"], f"passed ({cases['pass_rate']:.0%}) with {models}"))
         )
     if simulated := report.simulation:
-        rows.append(
-            ("simulation", (f"{simulated.runs:,} runs with scripted models", "green" if simulated.ok else "red"))
-        )
+        rows += _simulated(simulated)
     output.say((report.machine.id, "bold"))
     output.table(rows)
     if report.score and report.score.caveat:
@@ -134,6 +133,16 @@ def _show(report: Report, command: list[str]) -> None:
     _list(report.failures, "failed", "red")
     if simulated and simulated.failures:
         output.say("Repeat it with: ", shlex.join([*command, "--simulate=1", f"--seed={simulated.failures[0].seed}"]))
+
+
+def _simulated(found: simulation.Simulation) -> list[tuple[str, tuple[str, str]]]:
+    """With the endings, since no rule is broken by runs that never get past their first state."""
+    verdict, style = ("broke no rule", "green") if found.ok else ("broke a rule", "red")
+    rows = [("simulation", (f"{found.runs:,} runs with scripted models {verdict}", style))]
+    if outcomes := found.reached.get("outcome"):
+        endings = ", ".join(f"{outcomes[name]:,} {name}" for name in TERMINALS)
+        rows.append(("endings", (f"{endings}, with children and retries", "" if outcomes[DONE] else "yellow")))
+    return rows
 
 
 def _share(count: int, total: int, what: str) -> tuple[str, str]:

@@ -3,6 +3,7 @@
 import functools
 from random import Random
 
+from statebound.errors import InputError
 from statebound.machine.expressions import Expression, ExpressionError
 from statebound.machine.spec import Callback, Gate, Machine
 from statebound.proof.worst_case import worst_case
@@ -11,6 +12,7 @@ from statebound.testing.sampling.samples import sample
 from statebound.testing.sampling.shapes import Shapes
 from statebound.values import Json, clean
 
+_INPUT_TRIES = 5
 _ANY_ARGUMENTS = {"type": "object", "properties": {"choice": {"enum": [1, 2, 3]}}}
 """No tool is imported, so no signature is known. This gives a model's calls several intents, some of them repeated."""
 
@@ -24,7 +26,7 @@ class Props:
         shapes, tree = Shapes(root), root.tree
         self._hints = shapes.hints
         self.reasons = shapes.reasons(root) or ["auth"]
-        self._input = shapes.input(root)
+        self._input, self._spare_input = shapes.input(root), _some_input(root)
         self._result = functools.cache(lambda path, tool: shapes.result(tree[path], tool))
         self._output = functools.cache(lambda path, state: shapes.output(tree[path], state))
         self._arguments = functools.cache(
@@ -34,13 +36,13 @@ class Props:
         )
 
     def input(self, rng: Random) -> Json:
-        """Mostly one that passes the gate at which many machines begin."""
+        """One that fits the schema, and mostly one that passes the gate at which many machines begin."""
         start, input = self.root.states[self.root.start], self._draw(self._input, rng)
         while (
             isinstance(start, Gate) and start.condition and not _admits(start.condition, input) and rng.random() < 0.95
         ):
             input = self._draw(self._input, rng)
-        return input
+        return self._spare_input if self.root.input.problem(input) else input
 
     def arguments(self, rng: Random, path: str, name: str, input: Json) -> Json:
         """A model has read its job's input, so it can mostly meet an `allow_when` that refers to it."""
@@ -64,6 +66,13 @@ class Props:
 
     def _draw(self, schema: Json, rng: Random) -> Json:
         return clean(sample(schema, rng, self._hints))
+
+
+def _some_input(machine: Machine) -> Json:
+    for seed in range(_INPUT_TRIES):
+        if machine.input.problem(input := sample(machine.input.document, Random(seed))) is None:
+            return input
+    raise InputError(f"no input was found that fits the schema of {machine.name}. Give it `examples` to simulate it")
 
 
 def _admits(condition: Expression, input: Json) -> bool:
