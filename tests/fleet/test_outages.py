@@ -106,6 +106,25 @@ async def test_a_worker_outlasts_an_outage_that_its_calls_do_not(cluster, db, ru
     assert PASSWORD not in caplog.text + str(caught.value)
 
 
+async def test_a_read_only_database_is_waited_for_only_if_it_was_the_primary(cluster, db, store, monkeypatch):
+    def switch(read_only):
+        name = db.rpartition("/")[2]
+        cluster.sql(f"ALTER DATABASE {name} SET default_transaction_read_only = {read_only}")
+        cluster.sql(f"SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '{name}'")
+
+    monkeypatch.setattr(session, "PATIENCE_SECONDS", 3600)
+    await store.transact(note("before"), "m/j")
+    switch(read_only=True)
+    waiting = asyncio.create_task(store.transact(note("after"), "m/j"))
+    mistaken = await open_store(db)
+    with pytest.raises(StoreError, match="Give the address of the primary"):
+        await mistaken.transact(note("never"), None)
+    await mistaken.close()
+    switch(read_only=False)
+    await waiting
+    assert await notes(store) == ["before", "after"]
+
+
 async def test_closing_does_not_wait_for_a_database_that_is_away(cluster, db):
     store = await open_store(db)
     async with outage(cluster):

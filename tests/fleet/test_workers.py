@@ -4,6 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
 from decimal import Decimal
 
+import psycopg
 import pytest
 
 from statebound import Runtime, StoreError
@@ -152,6 +153,23 @@ async def test_a_worker_brings_pgqueuers_tables_up_to_date(runtime, plain_sql):
     await runtime.worker(passing, drain=True)
     assert (await runtime.show(run.id)).outcome == "done"
     assert plain_sql("SELECT attempts FROM pgqueuer") == []
+
+
+async def test_a_role_that_owns_nothing_can_work_and_cannot_lift_permanence(db, plain_sql):
+    plain_sql("""
+        CREATE ROLE fleet LOGIN PASSWORD 'fleet';
+        GRANT USAGE ON SCHEMA statebound TO fleet;
+        GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA statebound TO fleet;
+        GRANT USAGE ON ALL SEQUENCES IN SCHEMA statebound TO fleet;
+    """)
+    url = f"postgresql://fleet:fleet@{db.partition('@')[2]}"
+    delayed = machine({"wait": {"kind": "delay", "for": 0.05}})
+    async with Runtime(url) as runtime:
+        run = await runtime.submit(delayed)
+        await runtime.worker(delayed, drain=True)
+        assert (await runtime.show(run.id)).outcome == "done"
+    with psycopg.connect(url) as connection, pytest.raises(psycopg.errors.InsufficientPrivilege):
+        connection.execute("DROP TRIGGER entries_never_change ON statebound.entries")
 
 
 async def test_a_worker_that_the_database_refuses_says_so_and_does_not_wait(runtime, plain_sql):

@@ -49,6 +49,7 @@ async def refusal(address, error=StoreError):
         ("postgresql://me:s3cret@{}/runs", "cannot be reached"),
         (" postgres://me:s3cret@{}/runs\r\n", "cannot be reached"),
         ("postgresql://{}/runs?password=s3cret", "cannot be reached"),
+        ("postgresql://me:s3cret@..{}/runs", "not the name of a host"),
         ("postgresql://me:s3@cret@{}/runs", "percent-encoded"),
         ("postgresql://me:s3/cret@{}/runs", "percent-encoded"),
         ("postgresql://me:s3/c?x=cret@{}/runs", "percent-encoded"),

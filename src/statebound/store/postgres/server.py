@@ -24,7 +24,7 @@ _CONNECT_SECONDS = "10"
 
 _CAUSES = {
     "25006": "is read-only. Give the address of the primary",
-    "42501": f"refuses this role. It must own the schema {SCHEMA}, or be allowed to create it",
+    "42501": f"refuses this role. It must own the schema {SCHEMA}, be allowed to create it, or be granted its use",
     "53100": "cannot grow, because the disk is full. Free some space, and try again",
     "55P03": "is locked by another program. End that program's transaction, and try again",
     "XX001": "is damaged. Restore it from a backup",
@@ -50,7 +50,11 @@ class Server:
         self._parameters: dict[str, Any] = {**defaults, **given, **fixed}
 
     def connect(self) -> psycopg.Connection[Any]:
-        return psycopg.connect(**self._parameters)
+        try:
+            return psycopg.connect(**self._parameters)
+        except UnicodeError:
+            # The driver looks the host up itself, and lets this through for a name such as `db..example.com`.
+            raise self.refusal("cannot be reached (that is not the name of a host)") from None
 
     async def connect_async(self) -> psycopg.AsyncConnection[Any]:
         return await psycopg.AsyncConnection.connect(**self._parameters)

@@ -26,7 +26,8 @@ _RECEIPT_DAYS = 7
 _MOST_PASSED_OVER = 8
 
 # A deadlock, a full table of locks, and a primary that has just become a standby.
-_PASSING = ("40P01", "53200", "25006")
+_READ_ONLY = "25006"
+_PASSING = ("40P01", "53200", _READ_ONLY)
 
 _SIGN = """INSERT INTO receipts (session, number, at) VALUES (?, ?, ?)
     ON CONFLICT (session) DO UPDATE SET number = excluded.number, at = excluded.at"""
@@ -43,7 +44,7 @@ class Session:
         self._failing_since: float | None = None
         self._id = uuid.uuid4().hex
         self._receipt = 0
-        self._unanswered = False
+        self._unanswered = self._has_written = False
         self._commit_seconds = 0.0
         self._passed_over = 0
 
@@ -160,7 +161,7 @@ class Session:
             self._unanswered = bool(tx.changes) and self._is_cut_off()
             raise
         if tx.changes:
-            self._commit_seconds = time.monotonic() - started
+            self._commit_seconds, self._has_written = time.monotonic() - started, True
 
     def _persist(self, attempt: Callable[[int], None]) -> None:
         """Once the database has been away for too long, each call is tried only once, until one gets through."""
@@ -177,7 +178,9 @@ class Session:
                 self._disconnect()
                 now = time.monotonic()
                 self._failing_since = self._failing_since or now
-                if now - self._failing_since >= PATIENCE_SECONDS or self._closing.wait(random.uniform(0, pause)):
+                # A database that has taken nothing from us yet is most likely a replica, given by mistake.
+                patience = 0 if error.sqlstate == _READ_ONLY and not self._has_written else PATIENCE_SECONDS
+                if now - self._failing_since >= patience or self._closing.wait(random.uniform(0, pause)):
                     raise
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
                 # Work that is merely slow between two statements must get through in the end.
