@@ -1,8 +1,8 @@
-"""The short form of benchmarks/fleet.py. Its speeds mean nothing, so only what it counts is checked."""
+"""The short form of benchmarks.fleet. Its speeds mean nothing, so only what it counts is checked."""
 
 import pytest
 
-from benchmarks import fleet
+from benchmarks.fleet import __main__ as fleet
 
 
 async def test_every_guarantee_holds_through_kills_freezes_and_crashes(cluster):

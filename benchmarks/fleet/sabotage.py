@@ -7,7 +7,7 @@ import time
 from collections import Counter, defaultdict
 from decimal import Decimal
 
-from benchmarks.fleet_rig import PATIENCE_SECONDS, tool, use
+from benchmarks.fleet.rig import PATIENCE_SECONDS, tool, use
 from statebound import Runtime
 
 WORKERS = 4

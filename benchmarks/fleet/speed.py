@@ -4,8 +4,8 @@ import asyncio
 import statistics
 import time
 
-from benchmarks import fleet_chaos
-from benchmarks.fleet_rig import tool, use
+from benchmarks.fleet import sabotage
+from benchmarks.fleet.rig import tool, use
 from statebound import Runtime
 
 CONCURRENCY = 20
@@ -52,12 +52,12 @@ async def agents(rig, workers, waves):
 
 async def orders(rig, runs):
     """The chaos benchmark's machine, undisturbed: the dearest steps, being writes, with credits, waits and children."""
-    machine = fleet_chaos.order_machine(rig)
+    machine = sabotage.order_machine(rig)
     items = [{"input": {"customer": number}} for number in range(runs)]
     async with Runtime(rig.url) as runtime, asyncio.TaskGroup() as tasks:
         await runtime.credits(add=runs)
-        approver = tasks.create_task(fleet_chaos.approve_all(runtime))
-        figures = await _work_off(rig, runtime, machine, items, fleet_chaos.WORKERS, 5 + fleet_chaos.PARTS)
+        approver = tasks.create_task(sabotage.approve_all(runtime))
+        figures = await _work_off(rig, runtime, machine, items, sabotage.WORKERS, 5 + sabotage.PARTS)
         approver.cancel()
     return figures
 

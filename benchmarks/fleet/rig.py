@@ -14,14 +14,14 @@ import psycopg
 
 import statebound
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PATIENCE_SECONDS = 180
 
 _SUCCESS = {"tool": "tool_ok", "evaluate": "eval_pass", "approval": "human_approve"}
 
 
 def tool(function, effect="read", **keys):
-    return {"call": f"benchmarks.fleet_tools:{function}", "effect": effect, **keys}
+    return {"call": f"benchmarks.fleet.tools:{function}", "effect": effect, **keys}
 
 
 def use(name, **args):

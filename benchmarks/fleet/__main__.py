@@ -10,8 +10,8 @@ import json
 import sys
 from typing import NamedTuple
 
-from benchmarks import fleet_chaos, fleet_speed
-from benchmarks.fleet_rig import Rig
+from benchmarks.fleet import sabotage, speed
+from benchmarks.fleet.rig import Rig
 from tests.support.postgres import Cluster
 
 
@@ -34,22 +34,22 @@ async def _measure(cluster, benchmark, *args):
 
 
 async def chaos(cluster, size):
-    return await _measure(cluster, fleet_chaos.chaos, size.chaos_runs, size.chaos_rounds)
+    return await _measure(cluster, sabotage.chaos, size.chaos_runs, size.chaos_rounds)
 
 
 async def scaling(cluster, size):
-    one, four = [await _measure(cluster, fleet_speed.agents, workers, size.waves) for workers in (1, 4)]
+    one, four = [await _measure(cluster, speed.agents, workers, size.waves) for workers in (1, 4)]
     return {"1 worker": one, "4 workers": four, "ratio": round(four["runs a second"] / one["runs a second"], 2)}
 
 
 async def waking(cluster, size):
-    return await _measure(cluster, fleet_speed.waking, 4, size.approvals)
+    return await _measure(cluster, speed.waking, 4, size.approvals)
 
 
 async def cost(cluster, size):
     return {
-        "plain steps": await _measure(cluster, fleet_speed.plain_steps, size.plain_runs),
-        "orders": await _measure(cluster, fleet_speed.orders, size.orders),
+        "plain steps": await _measure(cluster, speed.plain_steps, size.plain_runs),
+        "orders": await _measure(cluster, speed.orders, size.orders),
     }
 
 

@@ -1,0 +1,1 @@
+"""Benchmarks of a fleet on PostgreSQL. Run them with `python -m benchmarks.fleet`."""
