@@ -1,6 +1,7 @@
 """A machine whose input picks what it does, so that a test can reach each kind of wait and end."""
 
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from threading import Barrier
 
 import statebound
@@ -48,6 +49,13 @@ def desk(payments):
         raise ConnectionResetError
 
     return statebound.load(DESK, tools={"pay": pay, "post": post})
+
+
+def damaged(db, machine):
+    """The id of a run that waits for approval, and whose first entry has rotted. `db` is a file that is not open."""
+    run = statebound.run(machine, {"way": "ask", "memo": "sound"}, job="rotten", db=db)
+    Path(db).write_bytes(Path(db).read_bytes().replace(b'"memo":"sound"', b'"memo";"sound"'))
+    return run.id
 
 
 def one_state(name, state, event="ok"):

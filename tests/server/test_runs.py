@@ -5,7 +5,7 @@ import pytest
 
 import statebound
 from statebound.kernel.audit import audit
-from tests.server.desk import act, at_once, begin, entries, one_state, problem
+from tests.server.desk import act, at_once, begin, damaged, entries, one_state, problem
 from tests.support.cli import statebound as cli
 from tests.support.server import eventually, served
 
@@ -155,3 +155,13 @@ def test_two_machines_of_one_name_are_refused(db, machine):
     other = statebound.load(one_state("desk", {"kind": "gate"}))
     with pytest.raises(statebound.InputError, match="two different machines"), served(db, machine, other):
         pass
+
+
+def test_a_damaged_run_says_so_and_hides_no_other(db, machine):
+    rotten = damaged(db, machine)
+    with served(db, machine) as server:
+        sound = server.waiting(begin(server, "ask"))
+        assert [run["state"] for run in server.http.get("/api/runs").json()["runs"]] == ["ask", None]
+        assert [each["run"] for each in server.http.get("/api/approvals").json()["approvals"]] == [sound["id"]]
+        assert f"entry 1 of run {rotten} is damaged" in problem(server.http.get(f"/api/runs/{rotten}"), 500)
+        assert server.http.get(f"/api/runs/{rotten}/audit").json()["entry"] == 1

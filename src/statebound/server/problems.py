@@ -10,16 +10,17 @@ from starlette.exceptions import HTTPException
 from statebound import errors, limits
 from statebound.machine.wording import shortened
 from statebound.runtime.core import log
+from statebound.runtime.journal import Damaged
 from statebound.values import Json, clean_text, encode
 
 MEDIA_TYPE = "application/problem+json"
 
 _STATUSES: Mapping[type[errors.StateboundError], int] = {
-    errors.IllegalTransitionError: 400,
     errors.NotFoundError: 404,
     errors.ConflictError: 409,
     errors.InputError: 422,
     errors.MachineError: 422,
+    Damaged: 500,
 }
 _DETAIL_CHARACTERS = 1000
 _MISTAKES_NAMED = 5
@@ -39,7 +40,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, 
 def from_error(error: Exception) -> Response:
     match error:
         case errors.IllegalTransitionError():
-            return problem(_STATUSES[type(error)], str(error), current=error.current, wanted=error.wanted)
+            return problem(400, str(error), current=error.current, wanted=error.wanted)
         case errors.StateboundError():
             status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None)
             if status:

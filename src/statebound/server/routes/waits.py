@@ -6,7 +6,8 @@ from fastapi import APIRouter, Body, Query, Response
 
 from statebound.errors import NotFoundError
 from statebound.kernel.package import timestamp
-from statebound.runtime.journal import Work
+from statebound.runtime.core import log
+from statebound.runtime.journal import Damaged, Work
 from statebound.runtime.view import view
 from statebound.server import bodies, callbacks, documents
 from statebound.server.access import Approver, Submitter, Viewer
@@ -32,7 +33,7 @@ async def list_approvals(
     def look(work: Work) -> dict[str, Json]:
         rows = listing.approvals(work.tx, limit + 1, after)
         return {
-            "approvals": [_approval(work, row) for row in rows[:limit]],
+            "approvals": [approval for row in rows[:limit] if (approval := _approval(work, row))],
             "total": listing.count_approvals(work.tx),
             "next": rows[limit - 1].id if len(rows) > limit else None,
         }
@@ -40,8 +41,13 @@ async def list_approvals(
     return reply(await service.core.read(look))
 
 
-def _approval(work: Work, row: RunRow) -> dict[str, Json]:
-    journal = work.load(row)
+def _approval(work: Work, row: RunRow) -> dict[str, Json] | None:
+    """None if the journal is damaged: no one can answer that wait, and it must not hide the others."""
+    try:
+        journal = work.load(row)
+    except Damaged as damage:
+        log.warning("%s", damage)
+        return None
     run, wait = view(None, journal), journal.run.wait
     assert run.waiting and wait
     return run.waiting | {

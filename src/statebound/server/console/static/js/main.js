@@ -6,7 +6,7 @@ import { canvasPage } from "./canvas/page.js";
 import { fill, h } from "./dom.js";
 import { sentence } from "./format.js";
 import { overviewPage } from "./overview.js";
-import { empty } from "./parts.js";
+import { empty, worded } from "./parts.js";
 import { runPage } from "./run/page.js";
 import { runsPage } from "./runs.js";
 import { shell } from "./shell.js";
@@ -30,7 +30,7 @@ async function page(path, query, signal) {
   try {
     return await open({ id: decodeURIComponent(path.match(pattern)[1] ?? ""), query, signal });
   } catch (error) {
-    return empty("This page cannot be shown", sentence(error.message));
+    return empty("This page cannot be shown", worded(sentence(error.message)));
   }
 }
 

@@ -124,7 +124,7 @@ function haltCard({ halted }) {
   async function submit({ comment }) {
     const { in_flight } = await post("/halt", { lift: halted, comment });
     const started = in_flight
-      .map(({ job, name }) => `${name} for ${job}`)
+      .map(({ job, name }) => `${name || "an unknown call"} for ${job}`)
       .slice(0, 5)
       .join(", ");
     if (started) notify(`Halted, with ${plural(in_flight.length, "call")} already started: ${started}`);

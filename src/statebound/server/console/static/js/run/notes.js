@@ -65,5 +65,4 @@ export const NOTES = {
       `${children.filter(({ outcome }) => outcome === "done").length} of ${children.length} done`,
     ),
   recalled: ({ why }) => said("cross", "warn", "Children cancelled", why),
-  damaged: () => trouble("Damaged entry", "It cannot be read. Audit this run."),
 };

@@ -82,7 +82,6 @@ function markPath({ element, states, rows }, run, entries) {
 export async function runPage({ id, signal }) {
   const journal = await get(`${runPath(id)}/journal?children=false`);
   const { entries } = journal;
-  const steps = timeline(journal);
   const head = region(h("div"), heading);
   const actions = region(h("div.row"), operations);
   const summary = region(h("div", { "aria-live": "polite" }), (run) => !run.waits.length && verdict(run, entries));
@@ -102,6 +101,8 @@ export async function runPage({ id, signal }) {
     cost.show(spending(entries));
     if (graph) markPath(graph, run, entries);
   });
+  // Only now, since the server has refused by this point if the entries are damaged.
+  const steps = timeline(journal);
   if (!journal.run.outcome) {
     follow(signal, id, entries.at(-1).seq, (entry) => {
       entries.push(entry);
