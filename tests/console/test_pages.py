@@ -5,6 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 import statebound
+from tests.server.desk import act, damaged, desk
 from tests.support import examples
 
 PARCEL = examples.sample("ticket", "lost-parcel")
@@ -82,6 +83,21 @@ def test_cards_keep_their_place_when_one_is_answered_here_or_elsewhere(shop, vis
     assert shop.ended(first)["reason"] == "human_reject"
     assert shop.waiting(third)
     assert refunds(tmp_path) == []
+
+
+def test_a_card_stays_open_when_an_older_run_pushes_it_off_the_page(serve, visit):
+    machine = one_state({"kind": "callback", "timeout": "1h"})
+    machine["states"]["check"] = {"kind": "approval", "timeout": "1h"}
+    machine["transitions"][1:3] = [{"from": "check", "event": "human_approve", "to": "done"}]
+    server = serve(statebound.load(machine))
+    oldest, *others = (server.start("job") for _ in range(11))
+    for run in others:
+        act(server.http, run, "signal", wait=None)
+    page = visit(server, "/approvals")
+    expect(page.get_by_role("article")).to_have_count(10)
+    act(server.http, oldest, "signal", wait=None)
+    expect(page.get_by_role("article")).to_have_count(11)
+    assert button(page, "Approve").count() == 11
 
 
 def test_the_keyboard_alone_approves_a_refund(shop, visit):
@@ -213,6 +229,14 @@ def test_a_write_in_doubt_is_repaired_and_the_job_retried(serve, visit):
     confirm(page, "Retry the job")
     expect(page.locator(".verdict h2")).to_have_text("Done")
     assert calls == [5]
+
+
+def test_a_damaged_run_is_listed_and_its_page_names_the_damage(db, serve, visit):
+    machine = desk([])
+    rotten = damaged(db, machine)
+    page = visit(serve(machine), "/runs", refusals=[500])
+    page.get_by_role("link", name="rotten").click()
+    expect(page.locator(".empty")).to_contain_text(f"Entry 1 of run {rotten} is damaged")
 
 
 def test_a_signal_is_sent_from_the_run(serve, visit):

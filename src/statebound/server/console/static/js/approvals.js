@@ -58,11 +58,18 @@ function approvalCard(wait) {
     ),
     answer,
   );
-  return { element, close };
+  return { wait, element, close, isOpen: () => !ending };
+}
+
+/** A wait drops off a full page when older runs ask too, so only its run can say that it is over. */
+async function stillWaits(wait, { approvals, next }) {
+  const among = (waits) => waits.some(({ id }) => id === wait.id);
+  return among(approvals) || (next !== null && among((await get(runPath(wait.run))).waits));
 }
 
 export async function approvalsPage({ signal }) {
   const cards = new Map();
+  const openCards = () => [...cards.values()].filter((card) => card.isOpen());
   const list = h("div.stack");
   let limit = PAGE;
   function showMore() {
@@ -75,14 +82,13 @@ export async function approvalsPage({ signal }) {
     return total > shown && h("div.row.buttons", h("span.faint", `${count(total - shown)} more waiting`), more);
   });
   await keepFresh(signal, async () => {
-    const { approvals, total } = await get("/approvals", { limit });
-    const open = new Set(approvals.map(({ id }) => id));
-    for (const [id, card] of cards) if (!open.has(id)) card.close("gone");
-    for (const wait of approvals.filter(({ id }) => !cards.has(id))) {
+    const page = await get("/approvals", { limit });
+    for (const card of openCards()) if (!(await stillWaits(card.wait, page))) card.close("gone");
+    for (const wait of page.approvals.filter(({ id }) => !cards.has(id))) {
       cards.set(wait.id, approvalCard(wait));
       list.append(cards.get(wait.id).element);
     }
-    foot.show(total, approvals.length);
+    foot.show(page.total, openCards().length);
   });
   return [pageHead("Approvals"), list, foot];
 }
