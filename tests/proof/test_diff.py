@@ -1,11 +1,15 @@
 import copy
 import json
+from itertools import product
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from statebound.errors import Problem
 from statebound.loading import load
+from statebound.machine.expressions import Expression
 from statebound.proof.diff import diff
 from statebound.proof.implication import implies
 from tests.proof.machines import APPROVAL, GATE, READ, WRITE, call, machine, one_call, parent, row, save, ticket
@@ -189,6 +193,9 @@ def test_a_renamed_state_keeps_its_rows_and_its_approval():
     old = machine({"a": GATE}, row("a ok a", max=3), "a ok done")
     assert rated(old, renamed(old, "a")) == [("start", "low"), ("states.a2", "low")]
     assert rated(old, edited(renamed(old, "a"), "transitions.0.max", 30))[0] == ("transitions[a2, ok]", "high")
+    emitted = machine({"a": GATE | {"emits": "go"}}, row("a go a", max=30), "a go done")
+    assert rated(old, emitted)[0] == ("transitions[a, go]", "high")
+    assert "raised" in diff(load(old), load(emitted)).changes[0].message
     assert rated(by_gate("input.n > 1"), renamed(by_gate("input.n > 9"), "first"))[0] == ("states.first2", "high")
 
 
@@ -250,6 +257,12 @@ def test_markdown_keeps_text_as_text():
         ("a && b || c", "a", False),
         ("a && (b || c)", "a", True),
         ("!(a && b)", "b", False),
+        ("(a || b) && c", "a || b", True),
+        ("a && (b || c)", "(a && b) || (a && d)", False),
+        ("(a) || (b)", "a", False),
+        ("(a || b).x", "a || b", False),
+        ("((n > 5))", "n > 4 && (n > 3 || b)", True),
+        ("false", "a || b", True),
         ("a && b ? c : d", "a", False),
         ("x == ' && a && '", "a", False),
         ("b // && a", "a", False),
@@ -263,3 +276,22 @@ def test_markdown_keeps_text_as_text():
 )
 def test_implication(premise, conclusion, shown):
     assert implies(premise, conclusion) is shown
+
+
+CONDITIONS = st.recursive(
+    st.sampled_from(["a", "b", "n > 1", "n >= 1", "n < 2", "true", "false"]),
+    lambda inner: st.builds(
+        str.format, st.sampled_from(["{} && {}", "{} || {}", "({})", "!({})", "({} ? {} : a)"]), inner, inner
+    ),
+    max_leaves=8,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(CONDITIONS, CONDITIONS)
+def test_an_implication_that_is_shown_is_true(premise, conclusion):
+    assert implies(f"({premise}) && ({conclusion})", premise)
+    if implies(premise, conclusion):
+        claim = Expression(f"!({premise}) || ({conclusion})", ("a", "b", "n"))
+        for a, b, n in product((True, False), (True, False), range(4)):
+            assert claim.holds({"a": a, "b": b, "n": n})

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import TypeVar
 
 from statebound.machine.events import FAULTS, TERMINALS
@@ -114,16 +115,22 @@ def _children(old: Machine, new: Machine, old_state: str, state: str) -> Iterato
 
 def _rows(old: Machine, new: Machine) -> Iterator[Change]:
     states = _kept_states(old, new)
-
-    def content(row: Row) -> tuple[Hashable, ...]:
-        source, target = (states.get(name, name) for name in (row.source, row.target))
-        return source, row.event, target, row.guard and row.guard.source, row.max, row.reason
-
-    pairs = _pair(old.rows, new.rows, content, lambda row: content(row)[:3], lambda row: content(row)[:2])
-    capped = {content(row)[:2] for row in old.rows if row.max is not None}
+    renamed = [
+        replace(row, source=states.get(row.source, row.source), target=states.get(row.target, row.target))
+        for row in old.rows
+    ]
+    pairs = _pair(
+        renamed,
+        new.rows,
+        _content,
+        attrgetter("source", "event", "target"),
+        attrgetter("source", "event"),
+        lambda row: (row.source, row.target, row.max is None),
+    )
+    capped = {(row.source, row.event) for row in renamed if row.max is not None}
     for was, now in pairs:
         rows = [row for row in (was, now) if row]
-        if was and now and content(was) == content(now):
+        if was and now and _content(was) == _content(now):
             continue
         if any(row.target in TERMINALS for row in rows):
             rating = "high", f"A row into a terminal is {'changed' if was and now else 'added' if now else 'removed'}."
@@ -205,6 +212,10 @@ def _set_keys(entry: Json) -> Json:
 
 def _written(machine: Machine, row: Row) -> Json:
     return _set_keys(machine.meaning["transitions"][row.index])
+
+
+def _content(row: Row) -> Hashable:
+    return row.source, row.event, row.target, row.guard and row.guard.source, row.max, row.reason
 
 
 def _row_place(source: str, event: str) -> str:
