@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.provider import DROP, Provider, Say, call, finish
+from tests.support.provider import DROP, Provider, Say, call, error, finish
 from tests.testing.shop import PAID, changed, judged, write_shop
 
 
@@ -61,6 +61,15 @@ def test_no_case_follows_an_overrun(tmp_path):
         result = live(tmp_path, provider, "1", PAID, changed(name="other"))
     assert provider.billed_calls == 1
     assert "billed more than was reserved" in result.json["cases"]["results"][1]["message"]
+
+
+@pytest.mark.parametrize("status", [400, 401])
+def test_a_case_does_not_pass_because_its_model_is_out_of_reach(tmp_path, status):
+    with Provider(lambda _: error(status)) as provider:
+        result = live(tmp_path, provider, "1", changed(answers=[], expect={"outcome": "escalate", "writes": []}))
+    [failure] = result.json["failures"]
+    assert (result.code, failure["status"], result.json["cases"]["passed"]) == (1, "skipped", 0)
+    assert f'a model gave no answer: "HTTP {status}' in failure["message"]
 
 
 def test_a_missing_key_is_refused(shop):

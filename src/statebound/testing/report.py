@@ -25,7 +25,7 @@ class Report:
 
     @property
     def failures(self) -> list[Result]:
-        """A case that the budget cut short is among them, since it was asked for and did not pass."""
+        """A live case that was cut short is among them, since it was asked for and did not pass."""
         unfinished = ("case", "skipped")
         return [each for each in self.results if each.status == "failed" or (each.kind, each.status) == unfinished]
 

@@ -68,6 +68,8 @@ def _name(value: Json) -> str:
 
 
 def _reply(value: Json) -> Json:
+    if not isinstance(value, dict):
+        raise InputError(f"expected a reply, such as {{finish: TEXT}} or {{tool: NAME}}, not {described(value)}.")
     if value != {"timeout": True}:
         try:
             Script([value], name="")
@@ -192,7 +194,8 @@ class _Forms:
             "reason": Key(Leaf(lambda value: value if value is None else _name(value), {}), "Why.", reads_null=True),
             "path": Key(ListOf(_Known("state", [*root.states, *TERMINALS])), "Every state that it enters."),
             "result": Key(_VALUE, "What it hands back.", reads_null=True),
-            "writes": Key(ListOf(Record(write)), "Every write that may have happened."),
+            # A bare `writes:` is refused. Read as left out, it would pass any writes where none were meant.
+            "writes": Key(ListOf(Record(write)), "Every write that may have happened.", reads_null=True),
             "waiting": Key(leaves.one_of("approval", "callback", "signal"), "The wait that it is left in."),
         }
         return Record(keys, _something_expected)

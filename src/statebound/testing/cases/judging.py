@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from statebound.kernel import entries as e
 from statebound.machine.wording import listed, shortened
 from statebound.runtime.equipment import Outfitter
 from statebound.runtime.library import share_of
@@ -51,7 +52,7 @@ async def judge(cases: Sequence[Case], *, live_usd: Decimal | None = None) -> Sc
             score.scripted |= played.run.scripted
             if stage.live:
                 score.spent_usd += played.run.spent_usd
-                overrun = "guardrail:overrun" in played.reasons
+                overrun = any(isinstance(entry, e.Charged) and entry.overrun for entry in played.entries)
     finally:
         await outfitter.close()
     score.missing_tools = sorted(stage.missing_tools)
@@ -59,14 +60,24 @@ async def judge(cases: Sequence[Case], *, live_usd: Decimal | None = None) -> Sc
 
 
 def _verdict(case: Case, played: Played, left: Decimal | None) -> Result:
-    if left is not None and left < share_of(case.machine).usd and "guardrail:cost_ceiling" in played.reasons:
-        why = f"not finished: ${decimal_text(left)} of the total budget was left for it, which was too little"
-        return _result(case, "skipped", why)
+    if left is not None and (why := _cut_short(case, played, left)):
+        return _result(case, "skipped", f"not finished: {why}")
     wrong = [*played.gaps, *_differences(case.expect, played)]
     if wrong and not played.gaps and (failures := (played.run.package or {}).get("failures")):
         last = failures[-1]
         wrong.append(f"its last failure was {last['event']} in {last['state']}: {_shown(last['data'])}")
+    if wrong and (refused := next((entry for entry in played.entries if isinstance(entry, e.Refused)), None)):
+        wrong.append(f"a reply was refused: {_shown(refused.why)}")
     return _result(case, "failed" if wrong else "passed", "; ".join(wrong) or None)
+
+
+def _cut_short(case: Case, played: Played, left: Decimal) -> str | None:
+    """Why a live case says nothing of its models, even if it happened to end as expected."""
+    if left < share_of(case.machine).usd and played.met("budget_low", "guardrail:cost_ceiling"):
+        return f"${decimal_text(left)} of the total budget was left for it, which was too little"
+    if failure := played.met("error", "auth", "model_error"):
+        return f"a model gave no answer: {_shown(failure.data)}"
+    return None
 
 
 def _result(case: Case, status: str, message: str | None) -> Result:

@@ -27,12 +27,16 @@ _ROOT = "case"
 
 @dataclass(frozen=True)
 class Played:
-    """`gaps` is where the case and the run did not fit each other. `reasons` has that of every event in the tree."""
+    """`gaps` is where the case and the run did not fit each other. `entries` has those of every run in the tree."""
 
     run: Run
     writes: list[dict[str, Json]]
     gaps: list[str]
-    reasons: set[str | None]
+    entries: list[e.Entry]
+
+    def met(self, event: str, *reasons: str) -> e.Transitioned | None:
+        moves = (entry for entry in self.entries if isinstance(entry, e.Transitioned))
+        return next((move for move in moves if move.event == event and move.reason in reasons), None)
 
 
 async def play(case: Case, stage: Stage, outfitter: Outfitter, budget: Decimal | None) -> Played:
@@ -56,7 +60,7 @@ async def play(case: Case, stage: Stage, outfitter: Outfitter, budget: Decimal |
 class _Player:
     def __init__(self, core: Core, driver: Driver, scene: Scene, *, live: bool) -> None:
         self._core, self._driver, self._scene, self._live = core, driver, scene, live
-        self._reasons: set[str | None] = set()
+        self._entries: list[e.Entry] = []
         self._open: dict[str, e.Waited] = {}
         """By run: the waits that have been neither answered nor left to expire."""
         self._answered: Counter[str] = Counter()
@@ -65,7 +69,7 @@ class _Player:
         core.observers.append(self._observe)
 
     def _observe(self, journal: Journal, entries: list[e.Entry]) -> None:
-        self._reasons.update(entry.reason for entry in entries if isinstance(entry, e.Transitioned))
+        self._entries += entries
         wait = journal.run.wait
         if wait is None or wait.kind not in ANSWERABLE:
             self._open.pop(journal.run.id, None)
@@ -118,7 +122,7 @@ class _Player:
             if write.status != "failed"
         ]
         gaps = self._scene.gaps or self._unused(self._scene.world)
-        return Played(view(work, root), listed, gaps, self._reasons)
+        return Played(view(work, root), listed, gaps, self._entries)
 
     def _unused(self, world: dict[str, Json]) -> list[str]:
         """An approval that is no longer asked for may change nothing else that a case can see."""
