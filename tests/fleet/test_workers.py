@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from statebound import Runtime, StoreError
-from statebound.store.postgres import delivery
+from statebound.store.postgres import delivery, queue
 from tests.runtime.making import bank, entries, machine, reaches, running, until, use
 
 ASK = {"kind": "approval", "prompt": "Go on?", "timeout": "1h"}
@@ -123,7 +123,7 @@ async def test_the_same_job_from_many_processes_is_one_run(db, runtime, books):
 
 
 async def test_the_queue_is_left_empty(db, runtime, plain_sql, monkeypatch):
-    monkeypatch.setattr(delivery, "PRUNE_SECONDS", 0.1)
+    monkeypatch.setattr(delivery, "TIDY_SECONDS", 0.1)
     monkeypatch.setattr(delivery, "SWEEP_SECONDS", 3600)
     delayed = machine({"wait": {"kind": "delay", "for": 0.05}})
     await runtime.run(machine({"pass": {"kind": "gate"}}))
@@ -133,6 +133,16 @@ async def test_the_queue_is_left_empty(db, runtime, plain_sql, monkeypatch):
     async with fleet(db, delayed):
         await all_reach(runtime, runs, "COMPLETED")
         await until(lambda: not plain_sql("SELECT 1 FROM pgqueuer UNION SELECT 1 FROM pgqueuer_log"))
+
+
+async def test_a_distant_wake_up_is_kept_apart_until_it_is_near(db, runtime, plain_sql, monkeypatch):
+    monkeypatch.setattr(queue, "SOON_MS", 100)
+    monkeypatch.setattr(delivery, "TIDY_SECONDS", 0.05)
+    monkeypatch.setattr(delivery, "SWEEP_SECONDS", 3600)
+    waiting = machine({"wait": {"kind": "delay", "for": 0.5}, "ask": ASK})
+    async with fleet(db, waiting, workers=1):
+        await reaches(runtime, await runtime.submit(waiting), "AWAITING_APPROVAL")
+    assert plain_sql("SELECT entrypoint FROM pgqueuer") == [("m/roots/later",)]
 
 
 async def test_a_run_that_has_begun_goes_ahead_of_a_backlog(db, runtime, books, monkeypatch):

@@ -21,7 +21,7 @@ from statebound.store.protocol import Crew, Store, Transaction
 log = logging.getLogger("statebound")
 
 SWEEP_SECONDS = 0.5
-PRUNE_SECONDS = 60.0
+TIDY_SECONDS = 10.0
 
 _LOOK_SECONDS = 0.05
 _RECONNECT_SECONDS = 0.25
@@ -36,7 +36,7 @@ class Delivery:
         self._loop = asyncio.get_running_loop()
         self._in_hand: dict[asyncio.Task[None], runs.RunRow] = {}
         self._stirred = asyncio.Event()
-        self._take_at = self._sweep_at = self._prune_at = 0.0
+        self._take_at = self._sweep_at = self._tidy_at = 0.0
         self._sweeps = 0
         self._cut_off = False
 
@@ -91,13 +91,14 @@ class Delivery:
 
     async def _fill(self, connection: psycopg.AsyncConnection[Any], messages: queue.Queue) -> None:
         now = self._loop.time()
+        if now >= self._tidy_at:
+            await messages.bring_forward()
+            await messages.prune()
+            self._tidy_at, self._take_at = now + TIDY_SECONDS, 0
         if self._free and now >= self._sweep_at:
             await self._sweep()
         if self._free and now >= self._take_at:
             await self._take(connection, messages)
-        if now >= self._prune_at:
-            self._prune_at = now + PRUNE_SECONDS
-            await messages.prune()
 
     async def _take(self, connection: psycopg.AsyncConnection[Any], messages: queue.Queue) -> None:
         # Set first, so that a notice which arrives meanwhile stands. A pooler may pass on none at all.

@@ -8,7 +8,7 @@ pgqueuer is slow to import, and is imported only to install its tables and by wo
 
 import json
 import uuid
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -19,17 +19,31 @@ from statebound.store.postgres.server import SCHEMA
 if TYPE_CHECKING:
     from pgqueuer.domain.settings import DBSettings
 
+SOON_MS = 30_000
+"""Taking a message can cost as much as its queue is long, so those due after this are kept in queues apart."""
+
 _CHANNEL = "statebound_pgqueuer"
 _PICKED_FOR = timedelta(seconds=30)
 
-# The last statement of a transaction, with the numbers of the runs that it scheduled and its time. It goes by their
-# rows, so a run that was queued and taken in the same transaction gets no message. A run that has begun goes ahead
-# of those that have not, so that an approval does not wait behind a backlog.
-ENQUEUE = """INSERT INTO pgqueuer (priority, status, entrypoint, payload, execute_after)
-    SELECT (epoch > 0)::int, 'queued', family || CASE WHEN parent IS NULL THEN '/roots' ELSE '/children' END,
+# It goes by the runs' rows, so one that was queued and taken in the same transaction gets no message. A run that has
+# begun goes ahead of those that have not, so that an approval does not wait behind a backlog.
+_ENQUEUE = """INSERT INTO pgqueuer (priority, status, entrypoint, payload, execute_after)
+    SELECT (epoch > 0)::int, 'queued',
+        family || CASE WHEN parent IS NULL THEN '/roots' ELSE '/children' END
+            || CASE WHEN wake_at > ? THEN '/later' ELSE '' END,
         convert_to(number::text, 'UTF8'), 'epoch'::timestamptz + wake_at * interval '1 millisecond'
     FROM runs WHERE number = ANY(?::bigint[]) AND wake_at IS NOT NULL AND (status <> 'RUNNING' OR wake_at <= ?)
     ORDER BY number"""
+
+_BRING_FORWARD = f"""UPDATE {SCHEMA}.pgqueuer SET entrypoint = left(entrypoint, -length('/later')) WHERE id IN (
+    SELECT id FROM {SCHEMA}.pgqueuer WHERE status = 'queued' AND entrypoint = ANY(%s) AND execute_after < now() + %s
+    FOR UPDATE SKIP LOCKED
+)"""
+
+
+def enqueue(numbers: Collection[int], now: int) -> tuple[str, Sequence[object]]:
+    """The last statement of a transaction that has scheduled these runs."""
+    return _ENQUEUE, (now + SOON_MS, sorted(numbers), now)
 
 
 def _settings() -> "DBSettings":
@@ -73,6 +87,7 @@ class Queue:
             {QueueEntrypoint(f"{family}/{kind}"): EntrypointExecutionParameter(0) for family in families}
             for kind in ("children", "roots")
         ]
+        self._names = [name for queues in self._queues for name in queues]
 
     async def prepare(self) -> None:
         """Bring pgqueuer's tables up to the release of it that is installed here."""
@@ -97,8 +112,13 @@ class Queue:
         return [int(job.payload) for job in jobs]
 
     async def seconds_to_next(self) -> float | None:
-        eta = await self._queries.next_deferred_eta([name for queues in self._queues for name in queues])
+        eta = await self._queries.next_deferred_eta(self._names)
         return None if eta is None else eta.total_seconds()
+
+    async def bring_forward(self) -> None:
+        """Move the messages that will soon be due to the queues that workers take from."""
+        later = [f"{name}/later" for name in self._names]
+        await self._connection.execute(_BRING_FORWARD, (later, timedelta(milliseconds=SOON_MS)))
 
     async def prune(self) -> None:
         """pgqueuer logs each message for ever, and the journal already says all that happened."""

@@ -174,7 +174,7 @@ class PostgresTransaction:
         if self._renewals:
             self._held.append(_ALL_RENEWALS % b",".join(self._renewals))
         if self._scheduled:
-            self._hold(queue.ENQUEUE, (sorted(self._scheduled), self.now))
+            self._hold(*queue.enqueue(self._scheduled, self.now))
         self._send(b"COMMIT")
 
     def _render(self, sql: str, params: Sequence[object]) -> bytes:
