@@ -21,7 +21,9 @@ def test_of_opposite_answers_one_wins_and_the_other_is_told(server, payments):
     run, verbs = server.waiting(begin(server, "pay")), ["approve", "reject"] * 5
     responses = at_once(10, lambda index: act(server.http, run, verbs[index], wait=run["waiting"]["id"]))
     winner = "approve" if server.ended(run)["outcome"] == "done" else "reject"
-    assert [response.status_code for response in responses] == [200 if verb == winner else 409 for verb in verbs]
+    for verb, response in zip(verbs, responses, strict=True):
+        # The refusal is a 409 until the run ends, and a 400 after.
+        assert response.status_code in ((200,) if verb == winner else (400, 409))
     assert len(payments) == (winner == "approve")
 
 
