@@ -18,9 +18,9 @@ def start(extra):
 
 def test_bad_bodies(server):
     for body, status, named in [
-        (b"", 422, "the body"),
+        (b"", 422, "must be a JSON object"),
         (b"{", 422, "not JSON"),
-        (b"[]", 422, "the body"),
+        (b"[]", 422, "must be a JSON object"),
         (start(b'"\xff"'), 422, "not JSON"),
         (start(b"9" * 5000), 422, "not JSON"),
         (b'{"machine": "desk", "\\ud800": 1}', 422, "unicode"),
@@ -66,7 +66,11 @@ def test_unknown_paths_and_methods(server):
         "/console/%2e%2e/app.py",
     ):
         problem(server.http.get(path), 404)
-    problem(server.http.delete("/api/runs/any"), 405)
+    assert "/openapi.json" in problem(server.http.delete("/api/runs/any"), 405)
+
+
+def test_a_monitor_may_ask_for_health_with_head(server):
+    assert server.client().head("/healthz").status_code == 200
 
 
 def test_a_fault_or_a_failing_store_tells_the_log_and_not_the_caller(server, monkeypatch, caplog):

@@ -28,6 +28,9 @@ def test_a_start_is_201_then_200_and_409_with_another_input(server):
         ({"budget": "1,5"}, 422, "comma"),
         ({"budget": "1" * 100_000 + "x"}, 422, "budget"),
         ({"budget": True}, 422, "budget"),
+        ({"budget": [1]}, 422, "budget: Input should be a valid string"),
+        ({"deadline": 300}, 422, "deadline: it must be a time"),
+        ({"deadline": "300"}, 422, "deadline: it must be a time"),
         ({"deadline": "2030-01-01T00:00:00"}, 422, "timezone"),
         ({"tools": {"pay": "os:system"}}, 422, "tools"),
         ({"machine": {"name": "inline"}}, 422, "machine"),
@@ -37,6 +40,11 @@ def test_a_start_is_201_then_200_and_409_with_another_input(server):
 def test_a_bad_start_makes_no_run(server, change, status, named):
     assert named in problem(server.http.post("/api/runs", json=ORDER | change), status)
     assert server.http.get("/api/runs").json() == {"runs": [], "next": None}
+
+
+def test_a_start_may_give_a_budget_and_a_deadline(server):
+    run = server.ended(server.start("desk", {"way": "done"}, budget=0.5, deadline="2130-01-31T10:00:00+01:00"))
+    assert run["package"]["contract"]["deadline"] == "2130-01-31T09:00:00.000Z"
 
 
 @pytest.mark.stores

@@ -1,13 +1,28 @@
 """What requests hold. Sizes, and the fit of an input to its schema, are for `Runtime` to judge."""
 
+from datetime import datetime
 from typing import Annotated
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, WithJsonSchema
 
 from statebound import limits
 from statebound.values import Json
 
-Usd = Annotated[str, Field(max_length=limits.NAME_CHARACTERS)] | StrictInt | StrictFloat
+
+def _moment(given: Json) -> datetime:
+    """Left to itself, pydantic would read 300 as five minutes into 1970."""
+    try:
+        return datetime.fromisoformat(given)
+    except (TypeError, ValueError):
+        raise ValueError("it must be a time with a zone, such as 2030-01-31T09:00:00Z") from None
+
+
+Usd = Annotated[
+    str,
+    Field(coerce_numbers_to_str=True, max_length=limits.NAME_CHARACTERS),
+    WithJsonSchema({"type": ["string", "number"]}),
+]
+Moment = Annotated[AwareDatetime, BeforeValidator(_moment)]
 
 
 class _Body(BaseModel):
@@ -19,7 +34,7 @@ class Start(_Body):
     input: Json = None
     job: str | None = Field(None, description="The same job with the same input gives the same run.")
     budget: Usd | None = Field(None, description="Dollars. It can only lower the machine's cap.")
-    deadline: AwareDatetime | None = None
+    deadline: Moment | None = None
 
 
 class Remark(_Body):

@@ -54,6 +54,8 @@ def from_error(error: Exception) -> Response:
             return problem(422, f"the body is nested deeper than the limit of {limits.NESTING} levels")
         case HTTPException(status_code=400) if isinstance(error.__cause__, ValueError):
             return problem(422, f"the body is not JSON: {error.__cause__}")
+        case HTTPException(status_code=404 | 405):
+            return problem(error.status_code, "no route has this method and path. See /openapi.json", error.headers)
         case HTTPException():
             return problem(error.status_code, error.detail, error.headers)
     log.error("a request failed", exc_info=error)
@@ -74,7 +76,9 @@ def _mistake(found: Mapping[str, Json]) -> str:
     source, *path = found["loc"]
     if found["type"] == "json_invalid":
         return f"the body is not JSON: {found['ctx']['error']}, at character {path[0]}"
-    return f"{'.'.join(map(str, path)) or f'the {source}'}: {found['msg']}"
+    if not path and found["type"] in ("missing", "model_attributes_type"):
+        return f"the {source} must be a JSON object"
+    return f"{'.'.join(map(str, path or [source]))}: {found['msg'].removeprefix('Value error, ')}"
 
 
 def install(app: FastAPI) -> None:

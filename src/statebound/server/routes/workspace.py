@@ -64,9 +64,10 @@ async def get_metrics(service: Served, caller: Viewer) -> Response:
     return metrics.Exposition(await service.core.read(lambda work: metrics.collect(work.tx, served, hooks)))
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", response_model=documents.Health)
 async def get_health(service: Served) -> Response:
-    """A 503 if the store cannot be read."""
+    """A 503 if the store cannot be read. It also answers HEAD, which monitors send."""
     try:
         async with asyncio.timeout(_HEALTH_SECONDS):
             await service.core.read(lambda work: workspace.settings(work.tx))
