@@ -59,8 +59,8 @@ def serve(db, tmp_path, monkeypatch):
     """Starts a server for these machines. `visit` asks for it so that its pages close before the server stops."""
     monkeypatch.setenv("EXAMPLE_DATA", str(tmp_path))
 
-    def start(*machines):
-        return stack.enter_context(served(db, *machines))
+    def start(*machines, **settings):
+        return stack.enter_context(served(db, *machines, **settings))
 
     with contextlib.ExitStack() as stack:
         yield start

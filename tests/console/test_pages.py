@@ -148,7 +148,12 @@ def test_a_run_is_drawn_as_the_version_that_it_ran_on(serve, visit):
     server = serve(statebound.load(one_state({"kind": "gate"})))
     older = json.loads(json.dumps(one_state({"kind": "gate"})).replace('"work"', '"legacy"'))
     run = server.call(server.runtime.run(statebound.load(older), {}))
-    page = visit(server, f"/runs/{run.id}")
+    page = visit(server)
+    page.route("**/layout", lambda route: None)
+    with page.expect_request("**/layout"):
+        page.goto(f"{server.url}/#/runs/{run.id}")
+    expect(page.locator(".picture")).to_have_text("Drawing…")
+    page.unroute_all()
     expect(page.locator(".node.taken > title")).to_have_text(["legacy", "check", "done"])
     expect(page.locator("[data-state=work]")).to_have_count(0)
 
@@ -214,21 +219,22 @@ def test_an_operator_halts_starts_pauses_and_cancels(shop, visit):
 def test_a_write_in_doubt_is_repaired_and_the_job_retried(serve, visit):
     calls = []
 
-    def pay(cents: int):
-        calls.append(cents)
+    def pay(cents: int, context: statebound.ToolContext):
+        calls.append(context.idempotency_key)
         raise ConnectionError("the line dropped")
 
     state = {"kind": "tool", "tool": "pay", "args": {"cents": "5"}, "writes": True}
     server = serve(statebound.load(one_state(state, tools={"pay": {"effect": "write"}}), tools={"pay": pay}))
     page = visit(server, f"/runs/{server.ended(server.start('job', {}))['id']}")
     expect(page.locator(".verdict")).to_contain_text("in_doubt")
+    expect(page.locator(".repair")).to_contain_text(f"Idempotency key {calls[0]}")
     button(page, "It landed").click()
     confirm(page, "Record")
     expect(page.locator(".repair")).to_contain_text("Recorded by owner")
     button(page, "Retry").click()
     confirm(page, "Retry the job")
     expect(page.locator(".verdict h2")).to_have_text("Done")
-    assert calls == [5]
+    assert len(calls) == 1
 
 
 def test_a_damaged_run_is_listed_and_its_page_names_the_damage(db, serve, visit):
@@ -237,6 +243,15 @@ def test_a_damaged_run_is_listed_and_its_page_names_the_damage(db, serve, visit)
     page = visit(serve(machine), "/runs", refusals=[500])
     page.get_by_role("link", name="rotten").click()
     expect(page.locator(".empty")).to_contain_text(f"Entry 1 of run {rotten} is damaged")
+
+
+def test_a_halt_names_a_call_that_it_cannot_read(serve, visit):
+    page = visit(serve(desk([])))
+    unread = {"halted": True, "in_flight": [{"job": "rotten", "kind": "unknown", "name": ""}]}
+    page.route("**/api/halt", lambda route: route.fulfill(json=unread))
+    button(page, "Halt all runs").click()
+    confirm(page, "Halt all runs")
+    expect(page.locator(".notice")).to_contain_text("an unknown call for rotten")
 
 
 def test_a_signal_is_sent_from_the_run(serve, visit):
@@ -279,6 +294,12 @@ def test_the_token_leaves_the_address_and_a_revoked_one_is_signed_out(shop, visi
     button(page, "Sign out").click()
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
     assert page.request.get(f"{shop.url}/api/session").status == 401
+
+
+@pytest.mark.parametrize("written", ["ab+c/d==", "ab%2Bc%2Fd%3D%3D"])
+def test_a_token_in_base64_works_in_a_link(serve, visit, written):
+    page = visit(serve(desk([]), token="ab+c/d=="), token=written)
+    expect(page.locator(".who")).to_contain_text("owner")
 
 
 @pytest.mark.parametrize("look", [{"color_scheme": "light"}, {"color_scheme": "dark", **PHONE}], ids=["desk", "phone"])

@@ -10,7 +10,7 @@ import { empty, worded } from "./parts.js";
 import { runPage } from "./run/page.js";
 import { runsPage } from "./runs.js";
 import { shell } from "./shell.js";
-import { signInPage } from "./sign-in.js";
+import { signInPage, tokenIn } from "./sign-in.js";
 
 const PAGES = [
   [/^\/?$/, overviewPage],
@@ -36,7 +36,7 @@ async function page(path, query, signal) {
 
 /** Takes the token out of a sign-in link, and so out of the browser's history. */
 function takeToken() {
-  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  const token = tokenIn(location.hash);
   if (token) history.replaceState(null, "", "#/");
   return token;
 }

@@ -90,5 +90,5 @@ export async function runsPage({ query, signal }) {
     list.show(await get("/runs", { ...asked, limit: PAGE }), asked);
   });
   const start = button([icon("plus"), "Start a run"], () => askToStart(machines), { class: "primary" });
-  return [pageHead("Runs", may("submit") && machines.length > 0 && start), filters, list];
+  return [pageHead("Runs", may("submit") && start), filters, list];
 }

@@ -90,7 +90,8 @@ function repairItem(id, write, later) {
       ` Recorded by ${settled.who ?? "an operator"}. `,
       settled.why,
     );
-  return h("li.repair", exactCall(write.tool, write.args), h("div.stack", closed || open));
+  const key = h("small", "Idempotency key ", h("code", write.id));
+  return h("li.repair", h("div.stack", exactCall(write.tool, write.args), key), h("div.stack", closed || open));
 }
 
 export function repairList(id, writes, later) {

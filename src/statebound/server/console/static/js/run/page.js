@@ -87,7 +87,7 @@ export async function runPage({ id, signal }) {
   const summary = region(h("div", { "aria-live": "polite" }), (run) => !run.waits.length && verdict(run, entries));
   const waits = waitCards(id);
   const [repairs, children, cost] = [repairList, childrenCard, plot].map((render) => region(h("div"), render));
-  const picture = h("div.picture", { tabindex: 0, role: "group", "aria-label": "Graph" });
+  const picture = h("div.picture", { tabindex: 0, role: "group", "aria-label": "Graph" }, h("p.empty", "Drawing…"));
   let run, graph;
 
   const refresh = await keepFresh(signal, async () => {
