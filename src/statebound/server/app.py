@@ -5,7 +5,6 @@ from importlib.metadata import version
 from fastapi import FastAPI
 
 from statebound.server import callbacks, console, documents, problems
-from statebound.server.access import Needs
 from statebound.server.guard import Guard
 from statebound.server.routes import events, machines, operations, runs, session, waits, workspace
 from statebound.server.service import Service
@@ -19,10 +18,8 @@ class _App(FastAPI):
     def openapi(self) -> dict[str, Json]:
         """FastAPI cannot see that the guard asks for a token, or that errors are problems."""
         document = super().openapi()
-        document["components"]["schemas"]["Problem"] = documents.Problem.model_json_schema(
-            ref_template="#/components/schemas/{model}"
-        )
-        document["components"]["schemas"]["Problem"].pop("$defs")
+        problem = documents.Problem.model_json_schema(ref_template="#/components/schemas/{model}")
+        document["components"]["schemas"] |= problem.pop("$defs") | {"Problem": problem}
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         for path, operations_at_path in document["paths"].items():
             for operation in operations_at_path.values():
@@ -47,5 +44,5 @@ def create_app(service: Service) -> FastAPI:
     problems.install(app)
     for subject in (session, machines, runs, events, waits, operations, workspace):
         app.include_router(subject.router)
-    console.install(app, service.machines, Needs("view"))
+    console.install(app, service.machines)
     return app

@@ -14,6 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from statebound import limits
 from statebound.machine.keys import machine_schema
 from statebound.machine.spec import Machine
+from statebound.server.access import Needs
 from statebound.server.console import drafts
 from statebound.server.console.layout import Sketch, lay_out
 from statebound.values import Json
@@ -23,8 +24,8 @@ _STATIC = Path(__file__).with_name("static")
 _Answer = TypeVar("_Answer")
 
 
-def install(app: FastAPI, machines: Mapping[str, Machine], viewer: Callable[..., object]) -> None:
-    """Serve the console at `/`. `viewer` is the dependency that lets the viewer role through."""
+def install(app: FastAPI, machines: Mapping[str, Machine]) -> None:
+    """Serve the console at `/`."""
     # Windows may have another type on record, and a browser then refuses the module.
     mimetypes.add_type("text/javascript", ".js")
     app.mount("/console", StaticFiles(directory=_STATIC))
@@ -33,11 +34,11 @@ def install(app: FastAPI, machines: Mapping[str, Machine], viewer: Callable[...,
     def shell() -> FileResponse:
         return FileResponse(_STATIC / "index.html")
 
-    app.include_router(_routes(machines), dependencies=[Depends(viewer)])
+    app.include_router(_routes(machines))
 
 
 def _routes(machines: Mapping[str, Machine]) -> APIRouter:
-    router = APIRouter(prefix="/api/console", include_in_schema=False)
+    router = APIRouter(prefix="/api/console", include_in_schema=False, dependencies=[Depends(Needs("view"))])
     # Read now, so that no request ever opens a file.
     sources = drafts.sources(machines)
     children = {name: drafts.children(machines, machines.get(name)) for name in ("", *machines)}
