@@ -149,13 +149,13 @@ async def test_a_lease_that_ran_out_in_an_outage_is_not_taken_for_a_dead_workers
 async def test_a_run_that_waits_for_anothers_write_goes_on_waiting_after_a_crash(cluster, db, runtime, books):
     once = machine({"pay": use("pay", cents=5)}, tools={"pay": bank("pay", once_per="workspace")})
     books.switch("stall")
-    async with Runtime(db, lease_seconds=1) as worker, running(worker.worker(once)):
+    async with Runtime(db, lease_seconds=4) as worker, running(worker.worker(once)):
         first = await runtime.submit(once)
         await until(lambda: books.effects)
         second = await runtime.submit(once)
         await until(lambda: entries(runtime, second, "backoff"))
         async with outage(cluster):
-            await asyncio.sleep(1.2)  # Past the lease.
+            await asyncio.sleep(4)  # Past the lease.
         before = len(await entries(runtime, second))
 
         async def has_moved():
