@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -15,6 +16,16 @@ def _own_environment(monkeypatch):
         ours = name.startswith("STATEBOUND_") and not name.startswith("STATEBOUND_TEST_")
         if ours or name.endswith(("_API_KEY", "_BASE_URL")):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def _own_logging():
+    """`worker` and `serve` set logging up for their process, which some tests share with them."""
+    loggers = [logging.getLogger(name) for name in ("statebound", "uvicorn")]
+    before = [(logger.handlers, logger.propagate, logger.level) for logger in loggers]
+    yield
+    for logger, (logger.handlers, logger.propagate, level) in zip(loggers, before, strict=True):
+        logger.setLevel(level)
 
 
 def pytest_generate_tests(metafunc):

@@ -117,17 +117,8 @@ def test_unused_telemetry_imports_nothing_and_prints_nothing(db):
     assert (result.stdout, result.stderr) == ("done False\n", "")
 
 
-@pytest.fixture
-def log_as():
-    loggers = [logging.getLogger(name) for name in ("statebound", "uvicorn")]
-    before = [(logger.handlers, logger.propagate, logger.level) for logger in loggers]
-    yield telemetry.log_to_stderr
-    for logger, (logger.handlers, logger.propagate, level) in zip(loggers, before, strict=True):
-        logger.setLevel(level)
-
-
-async def test_json_logs_tell_the_turning_points_and_hold_no_text(log_as, db, agent, capsys):
-    log_as("json")
+async def test_json_logs_tell_the_turning_points_and_hold_no_text(db, agent, capsys):
+    telemetry.log_to_stderr("json")
     run, printed = await rejected(db, agent), capsys.readouterr().err
     lines = list(map(json.loads, printed.splitlines()))
     assert [line["message"] for line in lines] == [
@@ -141,8 +132,8 @@ async def test_json_logs_tell_the_turning_points_and_hold_no_text(log_as, db, ag
     assert PRIVATE not in printed
 
 
-async def test_a_value_cannot_forge_a_line_or_command_the_terminal(log_as, db, agent, capsys):
-    log_as("text")
+async def test_a_value_cannot_forge_a_line_or_command_the_terminal(db, agent, capsys):
+    telemetry.log_to_stderr("text")
     await rejected(db, agent, job="a\nforged \x1b[2J\x9b\u2028")
     lines = capsys.readouterr().err.splitlines()
     assert len(lines) == 4 and all(line.isprintable() and 'job="a\\nforged' in line for line in lines)

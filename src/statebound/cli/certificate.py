@@ -48,5 +48,5 @@ def _power(tool: Tool) -> str:
 
 def _priced(model: Model) -> tuple[str, str, str]:
     rates, source = model.price.tiers[0], model.price.source
-    basis = "scripted" if model.provider == "script" else "from the file" if source == "file" else source
+    basis = "scripted" if model.scripted else "from the file" if source == "file" else source
     return model.alias, f"{model.provider}:{model.name}", f"{usd(rates.input)} in, {usd(rates.output)} out ({basis})"

@@ -85,7 +85,7 @@ def _status(run: RunState, spent_below: Decimal) -> Iterator[Part]:
     if state and (loop := loop_of(state)):
         turn = run.visit.turns + isinstance(run.flight, e.ModelCalled)
         yield f"  turn {max(turn, 1)} of {loop.max_turns}"
-        if run.machine.models[loop.model].provider == "script":
+        if run.machine.models[loop.model].scripted:
             yield " (scripted)", "yellow"
     if run.wait:
         yield f"  waiting ({run.wait.kind})"

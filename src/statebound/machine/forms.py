@@ -142,7 +142,7 @@ class Record:
 
     def read(self, value: Json, at: Place, findings: Findings) -> Json:
         if not isinstance(value, dict):
-            example = next(iter(self.keys))
+            example = next((name for name, key in self.keys.items() if key.missing), next(iter(self.keys)))
             findings.add("schema", at, f"expected a mapping with keys such as `{example}`, not {described(value)}.")
             return None
         for name in value:

@@ -7,11 +7,10 @@ from typing import Any, Protocol
 from statebound.machine.building import build_model, build_price
 from statebound.machine.findings import Findings
 from statebound.machine.price import Price, Rates
-from statebound.machine.spec import Model
+from statebound.machine.spec import SCRIPT, Model
 from statebound.machine.wording import quoted
 from statebound.values import ZERO, Json
 
-_SCRIPT = "script"
 _UNKNOWN_WINDOW = 128_000
 _STAND_IN = Price((Rates(ZERO, ZERO, ZERO, ZERO),), "unknown")
 
@@ -44,10 +43,10 @@ class Resolve(Protocol):
 def overridden(model: Json, override: str) -> Json:
     """`model` with another provider:name, less what the file said that would be untrue of it."""
     provider, _, name = override.partition(":")
-    changed = {**model, "model": f"{_SCRIPT}:{Path(name).absolute()}" if provider == _SCRIPT else override}
+    changed = {**model, "model": f"{SCRIPT}:{Path(name).absolute()}" if provider == SCRIPT else override}
     if provider != (model["model"] or "").partition(":")[0]:
         changed |= {"base_url": None, "api_key_env": None, "api": None, "output_cap_field": None, "settings": {}}
-    if provider != _SCRIPT and changed["base_url"] is None:
+    if provider != SCRIPT and changed["base_url"] is None:
         changed["price"] = None
     return changed
 

@@ -15,6 +15,9 @@ from statebound.machine.price import Price
 from statebound.machine.schemas import Schema
 from statebound.values import Json
 
+SCRIPT = "script"
+"""The provider whose replies come from a file."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Budget:
@@ -40,6 +43,10 @@ class Model:
     max_output_tokens: int
     retries: int
     settings: Mapping[str, Json]
+
+    @property
+    def scripted(self) -> bool:
+        return self.provider == SCRIPT
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -266,6 +273,11 @@ class Machine:
         for row in self.rows:
             rows.setdefault((row.source, row.event), []).append(row)
         return rows
+
+    @cached_property
+    def scripted(self) -> bool:
+        """Whether any model in the tree is."""
+        return any(model.scripted for machine in self.tree.values() for model in machine.models.values())
 
     @cached_property
     def tree(self) -> Mapping[str, Machine]:

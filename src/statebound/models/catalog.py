@@ -8,7 +8,8 @@ from functools import cached_property
 from urllib.parse import urlsplit
 
 from statebound.machine.price import Price, Rates
-from statebound.models.presets import PRESETS, SCRIPT
+from statebound.machine.spec import SCRIPT
+from statebound.models.presets import PRESETS
 from statebound.models.prices import Listing, find_listing
 from statebound.models.settings import refusals, surcharges
 from statebound.values import ZERO, Json

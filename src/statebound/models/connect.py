@@ -7,13 +7,13 @@ from urllib.parse import urlsplit
 from statebound.errors import SetupError
 from statebound.machine.spec import Model
 from statebound.models.catalog import url_fault
-from statebound.models.presets import PRESETS, SCRIPT, Api, Preset
+from statebound.models.presets import PRESETS, Api, Preset
 from statebound.models.protocol import Client
 
 
 def connect(model: Model, folder: Path) -> Client:
     """Make no call, but raise now if a key, an address or a script is missing or unusable."""
-    if model.provider == SCRIPT:
+    if model.scripted:
         from statebound.models.script import Script
 
         return Script.read(folder / model.name, max_output_tokens=model.max_output_tokens)

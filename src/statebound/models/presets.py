@@ -5,8 +5,6 @@ from typing import Literal, TypeAlias
 
 Api: TypeAlias = Literal["chat", "responses", "messages"]
 
-SCRIPT = "script"
-
 
 @dataclass(frozen=True, slots=True)
 class Preset:

@@ -101,9 +101,7 @@ def view(work: Work | None, journal: Journal, *, is_new: bool = False) -> Run:
         later=later,
         parent=row.parent,
         children=list(map(_summary, children)),
-        scripted=any(
-            model.provider == "script" for each in run.machine.tree.values() for model in each.models.values()
-        ),
+        scripted=run.machine.scripted,
         created_at=timestamp(run.created.at),
         ended_at=timestamp(ended.at) if ended else None,
         is_new=is_new,

@@ -17,6 +17,8 @@ from statebound.values import encode
 
 WORKSPACE = ""
 
+_SIZES_LOOKED_AT = 16
+
 _decode = msgspec.json.Decoder(Share).decode
 
 
@@ -123,9 +125,15 @@ def _admit(tx: Transaction, account: Account) -> list[runs.RunRow]:
 
 
 def _first_of_each_size(tx: Transaction, account_id: str) -> Iterator[tuple[int, str, Share]]:
-    """A small hold need not wait behind a large one. There are few sizes, however long the queue is."""
+    """A small hold need not wait behind a large one.
+
+    Only some sizes are looked at, in case each run has its own. None is left out for good, since once nothing is
+    held, whichever is looked at leaves the queue.
+    """
     sql = "SELECT number, run, share FROM holds WHERE account = ? AND granted = 0 AND share > ? ORDER BY share, number"
     size = ""
-    while rows := tx.query(f"{sql} LIMIT 1", (account_id, size)):
+    for _ in range(_SIZES_LOOKED_AT):
+        if not (rows := tx.query(f"{sql} LIMIT 1", (account_id, size))):
+            return
         number, run_id, size = rows[0]
         yield number, run_id, _decode(size)

@@ -3,7 +3,6 @@
 from fastapi import APIRouter, Response
 
 from statebound.machine.spec import Machine
-from statebound.models.presets import SCRIPT
 from statebound.proof.worst_case import worst_case
 from statebound.server import documents
 from statebound.server.access import Viewer
@@ -30,5 +29,5 @@ def _describe(machine: Machine) -> dict[str, Json]:
         "id": machine.id,
         "input": machine.input.document,
         "worst_case": worst_case(machine).to_json(),
-        "scripted": any(model.provider == SCRIPT for each in machine.tree.values() for model in each.models.values()),
+        "scripted": machine.scripted,
     }

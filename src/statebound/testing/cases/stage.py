@@ -15,7 +15,6 @@ from statebound.kernel import entries as e
 from statebound.kernel.messages import Offer, Reply, Request
 from statebound.machine.spec import Machine, Model, Tool
 from statebound.models.connect import connect
-from statebound.models.presets import SCRIPT
 from statebound.models.protocol import Client, ModelFailure
 from statebound.models.script import Script
 from statebound.runtime.leases import Lease
@@ -119,7 +118,7 @@ class _ScriptedModel:
     async def complete(self, request: Request) -> Reply:
         scene, what = self.stage.scene, "reply"
         replies = scene.world_of(scene.run)["replies"]
-        if replies is None and self.model.provider == SCRIPT:
+        if replies is None and self.model.scripted:
             return await connect(self.model, self.folder).complete(request)
         if not isinstance(replies, list):
             replies, what = (replies or {}).get(request.state, []), f"reply in {request.state}"
