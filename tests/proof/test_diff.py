@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from statebound.errors import Problem
 from statebound.loading import load
 from statebound.machine.expressions import Expression
+from statebound.proof import bypasses
 from statebound.proof.diff import diff
 from statebound.proof.implication import implies
 from tests.proof.machines import APPROVAL, GATE, READ, WRITE, call, machine, one_call, parent, row, save, ticket
@@ -295,3 +296,12 @@ def test_an_implication_that_is_shown_is_true(premise, conclusion):
         claim = Expression(f"!({premise}) || ({conclusion})", ("a", "b", "n"))
         for a, b, n in product((True, False), (True, False), range(4)):
             assert claim.holds({"a": a, "b": b, "n": n})
+
+
+def test_the_ways_round_an_approval_are_not_compared_test_by_test(monkeypatch):
+    asked = []
+    monkeypatch.setattr(bypasses, "implies", lambda *pair: asked.append(pair) or implies(*pair))
+    guards = [(f"input.kind == {number}", "act") for number in range(40)]
+    old, new = (load(by_guards(*each, otherwise="ask")) for each in (guards, guards[1:]))
+    assert diff(old, new).risk == "low"
+    assert len(asked) < 4 * len(guards) ** 2

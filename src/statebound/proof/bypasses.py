@@ -21,7 +21,7 @@ def bypasses(old: Machine, new: Machine, became: Mapping[str, str]) -> Iterator[
             yield now, "A run can now get here without an approval."
     known, ways = _ways_round(old), _ways_round(new)
     for was in _ahead_of_approval(old):
-        if was in became and not all(_is_among(way, known.get(was, [])) for way in ways.get(became[was], [])):
+        if was in became and not _are_known(ways.get(became[was], []), known.get(was, [])):
             yield became[was], "Runs that went from here to an approval may now go on without it."
 
 
@@ -76,16 +76,25 @@ def _way(machine: Machine, edge: Edge) -> _Way:
     return {(test.source, value) for test, value in tests if test}
 
 
-def _is_among(way: _Way, known: list[_Way]) -> bool:
-    """Whether each run that goes this way would have gone a known way, perhaps one of two by some condition."""
-    conditions = {condition for other in known for condition, _ in other}
-    splits = ([way | {(condition, value)} for value in (True, False)] for condition in conditions)
-    return _is_known(way, known) or any(all(_is_known(half, known) for half in halves) for halves in splits)
+def _are_known(ways: list[_Way], known: list[_Way]) -> bool:
+    """Whether each run that goes one of these ways would have gone a known way."""
+    # Where a row is gone, one way takes the runs of two: those that met its guard, and those that did not.
+    gone = {test for way in known for test, _ in way} - {test for way in ways for test, _ in way}
+    return all(
+        _is_known(way, known)
+        or any(_is_known(way | {(test, True)}, known) and _is_known(way | {(test, False)}, known) for test in gone)
+        for way in ways
+    )
 
 
 def _is_known(way: _Way, known: list[_Way]) -> bool:
-    def is_sure(goal: str, wanted: bool) -> bool:
-        facts = (fact for fact, value in way if value is wanted)
-        return any(implies(fact, goal) if wanted else implies(goal, fact) for fact in facts)
+    true = [test for test, value in way if value]
 
-    return any(other <= way for other in known) or any(all(is_sure(*test) for test in other - way) for other in known)
+    def is_within(other: _Way) -> bool:
+        """What must be true comes first: it is one or two tests, where the false ones are every earlier guard."""
+        if not all(any(implies(fact, goal) for fact in true) for goal, value in other if value):
+            return False
+        false = [test for test, value in way - other if not value]
+        return all(any(implies(goal, fact) for fact in false) for goal, value in other - way if not value)
+
+    return any(other <= way for other in known) or any(map(is_within, known))
