@@ -43,8 +43,17 @@ async def play(case: Case, stage: Stage, outfitter: Outfitter, budget: Decimal |
     equipment = await outfitter.equip(case.machine)
     scene = stage.scene = Scene(case.world)
     core = Core(await SqliteStore.open(":memory:", scene.now), e.WEEK_MS, outfitter, Random(0))
-    names: dict[str, Json] = {"run": _ROOT, "job": case.name, "who": None, "folder": None, "deadline": None}
-    order = operations.Order(version=equipment.version, input=case.input, budget=budget, patience_ms=e.WEEK_MS, **names)
+    order = operations.Order(
+        version=equipment.version,
+        folder=None,
+        run=_ROOT,
+        job=case.name,
+        input=case.input,
+        budget=budget,
+        deadline=None,
+        patience_ms=e.WEEK_MS,
+        who=None,
+    )
     try:
         player = _Player(core, Driver(core, equipment), scene, live=stage.live)
         await core.transact(lambda work: operations.start(work, order), order.job_key)
@@ -139,7 +148,9 @@ def _survey(work: Work) -> tuple[RunRow | None, int | None]:
     """A run that is due, and else the time at which one will be."""
     root = runs.get(work.tx, _ROOT)
     wakes = [at for at in (root.wake_at, runs.next_wake_below(work.tx, _ROOT)) if at is not None]
-    due = runs.due_below(work.tx, _ROOT, 1) + [root] * (root.wake_at is not None and root.wake_at <= work.tx.now)
+    due = runs.due_below(work.tx, _ROOT, 1)
+    if root.wake_at is not None and root.wake_at <= work.tx.now:
+        due.append(root)
     return due[0] if due else None, min(wakes, default=None)
 
 

@@ -28,7 +28,10 @@ _CONVERSIONS: Mapping[str, tuple[Json, ...]] = {
 
 
 class _Shape:
-    """The items of a list are its member `None`."""
+    """What is known of one value. The items of a list are its member `None`.
+
+    Shapes that are joined become one (union-find), and `root` holds all that is known of them.
+    """
 
     def __init__(self, *examples: Json, kind: str | None = None) -> None:
         self._same = self
@@ -111,10 +114,10 @@ class Shapes:
     def input(self, machine: spec.Machine) -> Json:
         return self._schema(machine.input.document, machine.path, "input")
 
-    def arguments(self, machine: spec.Machine, tool: str, parameters: Json = None) -> Json:
-        """`parameters` is the schema of the tool's signature, where that is known."""
+    def arguments(self, machine: spec.Machine, tool: str, undeclared: Json) -> Json:
+        """`undeclared` is the schema to start from for a tool that has no `parameters` in the file."""
         own = machine.tools[tool].parameters
-        schema = self._schema(parameters or (own.document if own else {"type": "object"}), machine.path, "args", tool)
+        schema = self._schema(own.document if own else undeclared, machine.path, "args", tool)
         named = sorted(machine.tools[tool].named_arguments & schema.get("properties", {}).keys())
         return schema | {"required": list(dict.fromkeys([*schema.get("required", ()), *named]))}
 
@@ -123,7 +126,8 @@ class Shapes:
 
     def output(self, machine: spec.Machine, state: str) -> Json:
         """An agent's result, a callback's payload, or what a tool or a transform's function returns."""
-        return self._shapes[machine.path, "output"][state].refine(*[_declared(machine.states[state])] * 2)
+        declared = _declared(machine.states[state])
+        return self._shapes[machine.path, "output"][state].refine(declared, declared)
 
     def reasons(self, machine: spec.Machine) -> list[str]:
         """What `event.reason` is compared with."""

@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from statebound.machine import cel_text
+from statebound.machine.expressions import Expression, ExpressionError
 from statebound.values import Json
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
@@ -42,6 +43,14 @@ def outline(source: str) -> Node:
         return Node("unknown")
 
 
+def holds(condition: Expression, scope: dict[str, Json]) -> bool | None:
+    """By the real evaluator. None if it has no value, which is common for values that were only drawn."""
+    try:
+        return condition.holds(scope)
+    except ExpressionError:
+        return None
+
+
 def literal(value: Json) -> Node:
     return Node("literal", value=value)
 
@@ -69,7 +78,9 @@ class _Reader:
         return Node("?", (test, chosen, self.expression()))
 
     def _take(self, token: str) -> bool:
-        return self._rest[-1] == token and bool(self._rest.pop())
+        if found := self._rest[-1] == token:
+            self._rest.pop()
+        return found
 
     def _binary(self, level: int) -> Node:
         left = self._unary()
@@ -119,5 +130,6 @@ class _Reader:
         members = []
         while not self._take(closing):
             members.append(self.expression())
-            _ = self._take(",") or self._take(":")
+            if not self._take(","):
+                self._take(":")
         return tuple(members)

@@ -30,7 +30,7 @@ from statebound.machine.spec import Machine
 from statebound.runtime.core import log
 from statebound.testing.simulation.process import Outage
 from statebound.testing.simulation.props import Props
-from statebound.testing.simulation.world import JOBS, live
+from statebound.testing.simulation.world import JOBS, run_world
 from statebound.values import Json
 
 __all__ = ["Simulation", "Violation", "simulate"]
@@ -78,7 +78,7 @@ def simulate(machine: Machine, *, runs: int = 100, seed: int = 0) -> Simulation:
     props, report = Props(machine), Simulation()
     log.addFilter(_is_real)
     while report.runs < runs and len(report.failures) < _MOST_VIOLATIONS:
-        verdict = live(props, seed)
+        verdict = run_world(props, seed)
         report.failures += [Violation(seed, rule, why) for rule, why in verdict.violations.items()]
         for (group, name), count in verdict.reached.items():
             report.reached.setdefault(group, Counter())[name] += count

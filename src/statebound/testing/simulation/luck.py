@@ -62,6 +62,9 @@ HAZARDS: Mapping[str, Mapping[str, float]] = {
 }
 """Where each hazard can strike, and its odds there in a world of middling luck."""
 
+LONGEST_HANG_MS = 900_000
+"""A worker renews its lease all through a hang, which takes real time."""
+
 
 class Luck(Random):
     """Each world has only some of the hazards: with all of them at once, no run would get far."""

@@ -131,7 +131,9 @@ class People:
         if "approve" in verbs and wait.tool:
             self._books.approvals[row.id, wait.tool, canonical(wait.args)] += 1
         for place, verb in enumerate(verbs):
-            given = e.Answered(answer=verb, wait=wait.id, data=(place or data) if verb == "signal" else None)
+            # A signal that races another carries other data, or it would only be a repeat.
+            payload = data if place == 0 else place
+            given = e.Answered(answer=verb, wait=wait.id, data=payload if verb == "signal" else None)
             self._fleet.spawn(self._give(luck.choice((row.id, row.root)), given, repeat=trouble == "repeated"))
 
     async def _give(self, run: str, given: e.Answered, *, repeat: bool = False) -> None:

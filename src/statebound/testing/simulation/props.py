@@ -4,12 +4,12 @@ import functools
 from random import Random
 
 from statebound.errors import InputError
-from statebound.machine.expressions import Expression, ExpressionError
 from statebound.machine.spec import Callback, Gate, Machine
 from statebound.proof.worst_case import worst_case
 from statebound.runtime.library import Version
 from statebound.testing.sampling.samples import sample
 from statebound.testing.sampling.shapes import Shapes
+from statebound.testing.sampling.syntax import holds
 from statebound.values import Json, clean
 
 _INPUT_TRIES = 5
@@ -29,18 +29,12 @@ class Props:
         self._input, self._spare_input = shapes.input(root), _some_input(root)
         self._result = functools.cache(lambda path, tool: shapes.result(tree[path], tool))
         self._output = functools.cache(lambda path, state: shapes.output(tree[path], state))
-        self._arguments = functools.cache(
-            lambda path, tool: shapes.arguments(
-                tree[path], tool, None if tree[path].tools[tool].parameters else _ANY_ARGUMENTS
-            )
-        )
+        self._arguments = functools.cache(lambda path, tool: shapes.arguments(tree[path], tool, _ANY_ARGUMENTS))
 
     def input(self, rng: Random) -> Json:
         """One that fits the schema, and mostly one that passes the gate at which many machines begin."""
-        start, input = self.root.states[self.root.start], self._draw(self._input, rng)
-        while (
-            isinstance(start, Gate) and start.condition and not _admits(start.condition, input) and rng.random() < 0.95
-        ):
+        input = self._draw(self._input, rng)
+        while _is_turned_away(self.root, input) and rng.random() < 0.95:
             input = self._draw(self._input, rng)
         return self._spare_input if self.root.input.problem(input) else input
 
@@ -75,8 +69,6 @@ def _some_input(machine: Machine) -> Json:
     raise InputError(f"no input was found that fits the schema of {machine.name}. Give it `examples` to simulate it")
 
 
-def _admits(condition: Expression, input: Json) -> bool:
-    try:
-        return condition.holds({"input": input})
-    except ExpressionError:
-        return False
+def _is_turned_away(machine: Machine, input: Json) -> bool:
+    start = machine.states[machine.start]
+    return isinstance(start, Gate) and start.condition is not None and not holds(start.condition, {"input": input})

@@ -7,12 +7,9 @@ from statebound.machine.spec import Machine, Model
 from statebound.models.protocol import ModelFailure
 from statebound.testing.simulation import clock
 from statebound.testing.simulation.books import Bill, Books, caller
-from statebound.testing.simulation.luck import Luck
+from statebound.testing.simulation.luck import LONGEST_HANG_MS, Luck
 from statebound.testing.simulation.props import Props
 from statebound.values import Json, encode
-
-LONGEST_HANG_MS = 900_000
-"""A worker renews its lease all through a hang, which takes real time."""
 
 _NONSENSE: tuple[Json, ...] = (-1, 10**30, 0.5, "NaN", "", "\x00", None, True, [], {"a": {}})
 

@@ -5,9 +5,8 @@ from statebound.kernel.messages import Offer
 from statebound.machine.spec import Machine, Tool, Transform
 from statebound.testing.simulation import clock
 from statebound.testing.simulation.books import Books, Call, Undoing, caller
-from statebound.testing.simulation.luck import Luck
+from statebound.testing.simulation.luck import LONGEST_HANG_MS, Luck
 from statebound.testing.simulation.props import Props
-from statebound.testing.simulation.provider import LONGEST_HANG_MS
 from statebound.tools.protocol import BadArguments, ToolContext
 from statebound.values import Json
 

@@ -57,14 +57,14 @@ class Verdict(NamedTuple):
     reached: Counter[tuple[str, str]]
 
 
-def live(props: Props, seed: int) -> Verdict:
+def run_world(props: Props, seed: int) -> Verdict:
     luck, books = Luck(seed), Books()
     with asyncio.Runner(loop_factory=clock.VirtualLoop, debug=False) as runner:
-        reached = runner.run(_live(props, luck, books))
+        reached = runner.run(_run(props, luck, books))
     return Verdict(books.violations, reached + luck.struck)
 
 
-async def _live(props: Props, luck: Luck, books: Books) -> Counter[tuple[str, str]]:
+async def _run(props: Props, luck: Luck, books: Books) -> Counter[tuple[str, str]]:
     def on_stray_error(loop: object, context: dict[str, Any]) -> None:
         if not isinstance(error := context.get("exception"), Outage):
             books.blame(error or RuntimeError(context["message"]))

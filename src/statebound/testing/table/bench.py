@@ -32,14 +32,16 @@ class _Arrived(Exception):
 
 def begun(machine: spec.Machine, input: Json) -> RunState:
     """A run that has just entered its first state."""
-    names: dict[str, Json] = {
-        "run": "test",
-        "job": "test",
-        "machine": machine.id,
-        "definition": "",
-        "path": machine.path,
-    }
-    run = RunState(machine, e.Created(**names, input=input, wanted=share_of(machine)))
+    created = e.Created(
+        run="test",
+        job="test",
+        machine=machine.id,
+        definition="",
+        path=machine.path,
+        input=input,
+        wanted=share_of(machine),
+    )
+    run = RunState(machine, created)
     outside = _Starter(run, Leg(machine.start, "", None))
     with suppress(_Arrived):
         engine.step(run, run.created, outside)

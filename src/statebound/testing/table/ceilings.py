@@ -26,8 +26,10 @@ from statebound.testing.table.walker import Walker
 from statebound.values import SMALLEST_USD, Json
 
 _Calls: TypeAlias = list[tuple[str, Json]] | None
-_Stage: TypeAlias = Callable[[RunState, Leg], Bench]
+"""The tools that a model calls, with their arguments. None in a state that has no model."""
+_MakeBench: TypeAlias = Callable[[RunState, Leg], Bench]
 _Wind: TypeAlias = Callable[[RunState, Any], None]
+"""Sets one of a run's counts, as if it had already used this much."""
 
 _MOST_CHILDREN = 10_000
 _STARTS = (e.ModelCalled, e.ToolCalled, e.FunctionCalled)
@@ -38,7 +40,7 @@ class Trial:
     """A visit in which the limit leaves `room` for one `effect`, or for none."""
 
     stop: Stop
-    stage: _Stage
+    make_bench: _MakeBench
     room: int
 
 
@@ -56,7 +58,7 @@ def probe(walker: Walker, ceiling: Ceiling, stop: Stop) -> bool:
     """Whether the limit was met and held. If something else stops the visit first, it was not met."""
     trials, name = ceiling.trials(stop), ".".join(map(str, ceiling.place))
     for trial in trials:
-        bench = walker.play(trial.stop, _success(walker, stop), trial.stage)
+        bench = walker.play(trial.stop, _success(walker, stop), trial.make_bench)
         made = bench.count(ceiling.effect)
         stopped = bench.move is not None and bench.move.reason == ceiling.reason
         if made > trial.room or (made < trial.room and stopped):
@@ -176,42 +178,50 @@ class _Limits:
             run.totals[f"{tool.name}.{name}"] = total
 
         stop, call = self._allowed(tool, stop)
-        stage = partial(Insistent, calls=call)
-        return self._measured(tool.max_total[name], added, e.ToolCalled, lambda made: made.amounts[name], stage, stop)
+        make_bench = partial(Insistent, calls=call)
+        return self._measured(
+            tool.max_total[name], added, e.ToolCalled, lambda made: made.amounts[name], make_bench, stop
+        )
 
     def _wait_trials(self, tool: spec.Tool, stop: Stop) -> list[Trial]:
         stop, call = self._allowed(tool, stop)
         return _waited("signal", tool.wait_ms or 0, call, stop)
 
     def _measured(
-        self, most: Any, wind: _Wind, effect: type[e.Entry], size: Callable[[Any], Any], stage: _Stage, stop: Stop
+        self,
+        most: Any,
+        wind: _Wind,
+        effect: type[e.Entry],
+        size: Callable[[Any], Any],
+        make_bench: _MakeBench,
+        stop: Stop,
     ) -> list[Trial]:
         """For a limit on an amount, where a first visit shows how much one effect takes."""
-        entries = self._walker.play(stop, _success(self._walker, stop), _wound(wind, 0 * most, stage)).entries
+        entries = self._walker.play(stop, _success(self._walker, stop), _wound(wind, 0 * most, make_bench)).entries
         taken = next((size(entry) for entry in entries if isinstance(entry, effect)), None)
         if taken is None:
             return []
         least = SMALLEST_USD if isinstance(most, Decimal) else 1
-        return [Trial(stop, _wound(wind, most - taken + least * (1 - room), stage), room) for room in (1, 0)]
+        return [Trial(stop, _wound(wind, most - taken + least * (1 - room), make_bench), room) for room in (1, 0)]
 
 
-def _counted(most: int, wind: _Wind, stage: _Stage, stop: Stop) -> list[Trial]:
-    return [Trial(stop, _wound(wind, most - room, stage), room) for room in (1, 0) if room <= most]
+def _counted(most: int, wind: _Wind, make_bench: _MakeBench, stop: Stop) -> list[Trial]:
+    return [Trial(stop, _wound(wind, most - room, make_bench), room) for room in (1, 0) if room <= most]
 
 
 def _waited(kind: str, most_ms: int, calls: _Calls, stop: Stop) -> list[Trial]:
     return [Trial(stop, partial(Late, calls=calls, kind=kind, after_ms=most_ms - room), room) for room in (1, 0)]
 
 
-def _wound(wind: _Wind, used: int | Decimal, stage: _Stage) -> _Stage:
-    def staged(run: RunState, leg: Leg) -> Bench:
+def _wound(wind: _Wind, used: int | Decimal, make_bench: _MakeBench) -> _MakeBench:
+    def wound_bench(run: RunState, leg: Leg) -> Bench:
         # What the route used up on the way would meet another limit first.
         run.spent, run.totals = Share(), {}
         run.tool_calls.clear()
         wind(run, used)
-        return stage(run, leg)
+        return make_bench(run, leg)
 
-    return staged
+    return wound_bench
 
 
 def _visit(count: str) -> _Wind:

@@ -60,7 +60,8 @@ class Givens:
 
     def arguments(self, tool: str) -> Given:
         declared = self._machine.tools[tool].parameters
-        return self._given(declared.document if declared else {}, self._shapes.arguments(self._machine, tool))
+        shape = self._shapes.arguments(self._machine, tool, {"type": "object"})
+        return self._given(declared.document if declared else {}, shape)
 
     def _of(self, name: str, event: str) -> Given:
         """The `value` of a leg."""
@@ -83,7 +84,7 @@ class Givens:
     def _ends(self, state: spec.FanIn, outcomes: list[str]) -> Given:
         """How each child ended. For a failure, at least one has one of `outcomes`."""
         result = self._output(state).get("items", {}).get("properties", {}).get("result", {})
-        allowed = _record(outcome={"enum": list({DONE: 0} | dict.fromkeys(outcomes))}, reason={}, result={})
+        allowed = _record(outcome={"enum": sorted({DONE, *outcomes})}, reason={}, result={})
         needed = {} if DONE in outcomes else {"contains": {"properties": {"outcome": {"enum": outcomes}}}}
         drawn = _record(outcome={"enum": outcomes}, reason={"type": "null"}, result=result)
         return self._given({"type": "array", "items": allowed, **needed}, {"type": "array", "items": drawn})

@@ -8,8 +8,8 @@ from statebound.kernel import entries as e
 from statebound.kernel.state import RunState
 from statebound.machine import spec
 from statebound.machine.events import ANY_FAULT, ANY_STATE, DONE, ESCALATE, EVAL_FAIL, FAULTS, TERMINALS
-from statebound.machine.expressions import Expression, ExpressionError
 from statebound.proof.worst_case import worst_case
+from statebound.testing.sampling.syntax import holds
 from statebound.testing.table.bench import Bench, is_injected
 from statebound.values import Json
 
@@ -62,10 +62,8 @@ class Oracle:
         if is_injected(state, planned):
             return planned
         if isinstance(state, spec.Gate):
-            try:
-                return state.success if not state.condition or state.condition.holds(scope) else state.otherwise
-            except ExpressionError:
-                return "error"
+            is_open = holds(state.condition, scope) if state.condition else True
+            return "error" if is_open is None else state.success if is_open else state.otherwise
         if move.event in ("error", "budget_low", "policy", "timeout") or isinstance(state, spec.Undo):
             return None
         if isinstance(state, spec.Evaluate):
@@ -85,12 +83,4 @@ class Oracle:
                 allowed = row.guard is None or holds(row.guard, scope)
                 if allowed is not False:
                     return row if allowed else None
-        return None
-
-
-def holds(expression: Expression, scope: dict[str, Json]) -> bool | None:
-    """None if it has no value."""
-    try:
-        return expression.holds(scope)
-    except ExpressionError:
         return None

@@ -9,8 +9,8 @@ from itertools import takewhile
 from statebound.machine.events import FAULTS, TERMINALS
 from statebound.machine.spec import Machine, Row, Transform
 from statebound.proof.graph import Edge, backward, edges, reach
+from statebound.testing.sampling.syntax import holds
 from statebound.testing.table.conditions import expressions_of
-from statebound.testing.table.oracle import holds
 from statebound.testing.table.route import Leg, Stop
 from statebound.testing.table.steering import Steering, steer
 from statebound.testing.table.walker import Broken, Walker

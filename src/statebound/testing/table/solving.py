@@ -190,7 +190,9 @@ class Solver:
         elif isinstance(members, list):
             value = self._known(item)
             others = [each for each in members if each != value]
-            self._make(whole, [*others[self._rng.random() < 0.3 :], value] if wanted else others)
+            # Sometimes in place of another member, in case the list may not grow.
+            kept = others[1:] if self._rng.random() < 0.3 else others
+            self._make(whole, [*kept, value] if wanted else others)
         elif path := path_of(whole):
             path = (*path, self._known(item))
             drawn = self._drawn(path)

@@ -73,7 +73,7 @@ class Walker:
             if leg.row and move.event in FAULTS:
                 self.obstacles[leg.row.index] = as_text(bench.run.event["data"])
             return None, bench
-        row, fired = self.machine.rows[move.row], _wound(stop, leg)
+        row, fired = self.machine.rows[move.row], _fired(stop, leg)
         if row.max is not None:
             fired[row.index] = fired.get(row.index, 0) + 1
         after = Stop(move.to, stop.input, None, fired, stop, replace(leg, row=row))
@@ -87,12 +87,12 @@ class Walker:
             self.found.append(after)
         return after, bench
 
-    def play(self, stop: Stop, leg: Leg, stage: Callable[[RunState, Leg], Bench]) -> Bench:
+    def play(self, stop: Stop, leg: Leg, make_bench: Callable[[RunState, Leg], Bench]) -> Bench:
         """Make the visit on a copy of the run, and hold it against the table. Raises `Broken`."""
         try:
             before = self._run_at(stop)
-            bench = stage(_fork(before, stop.input, leg), leg).play()
-            objection = next(self._oracle.objections(bench, before, _wound(stop, leg)), None)
+            bench = make_bench(_fork(before, stop.input, leg), leg).play()
+            objection = next(self._oracle.objections(bench, before, _fired(stop, leg)), None)
         except Exception as error:
             objection = f"the kernel raised {type(error).__name__}: {error}"
         if objection:
@@ -121,7 +121,8 @@ class Walker:
                 self._kept.popleft().run = None
 
 
-def _wound(stop: Stop, leg: Leg) -> dict[int, int]:
+def _fired(stop: Stop, leg: Leg) -> dict[int, int]:
+    """The counts of the capped rows as the visit begins."""
     return {**stop.fired, **{row: stop.fired[row] + laps for row, laps in leg.wound.items()}}
 
 
