@@ -11,14 +11,14 @@ from statebound.values import Json
 IN_ORDER = "_in_order_"
 """A method that gives a list as it is, and a map's keys sorted, once it has held their size to the limits."""
 
-_STRING = "|".join(
+STRING = "|".join(
     [rf"[bB]?[rR]{quote}(?s:.*?){quote}" for quote in ('"""', "'''")]
     + [rf"[bB]?{quote}(?s:\\.|[^\\])*?{quote}" for quote in ('"""', "'''")]
     + [rf"[bB]?[rR]{quote}[^{quote}\n]*{quote}" for quote in "\"'"]
     + [rf"[bB]?{quote}(?:\\.|[^\\{quote}\n])*{quote}" for quote in "\"'"]
 )
-_TOKEN = re.compile(rf"{_STRING}|//[^\n]*|`[^`]*`|\w+|\S")
-_TEMPLATE_TOKEN = re.compile(rf"{_STRING}|\w+|\S")
+_TOKEN = re.compile(rf"{STRING}|//[^\n]*|`[^`]*`|\w+|\S")
+_TEMPLATE_TOKEN = re.compile(rf"{STRING}|\w+|\S")
 _PLAIN_STRING = re.compile(r""""[^"\\]*"|'[^'\\]*'""")
 
 _GIVE_LISTS = ("map", "filter")

@@ -19,7 +19,7 @@ COMPREHENSIONS = ("all", "exists", "exists_one", "filter", "map")
 _LEVELS = (("||",), ("&&",), (*COMPARISONS, "in"), ("+", "-"), ("*", "/", "%"))
 _BINDING = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators}
 _NUMBER = r"0x[\da-fA-F]+u?|\d*\.?\d+(?:[eE][-+]?\d+)?[uU]?"
-_TOKEN = re.compile(rf"{cel_text._STRING}|//[^\n]*|`[^`]*`|{_NUMBER}|\w+|[=!<>]=|&&|\|\||\S")
+_TOKEN = re.compile(rf"{cel_text.STRING}|//[^\n]*|`[^`]*`|{_NUMBER}|\w+|[=!<>]=|&&|\|\||\S")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 
 
