@@ -88,6 +88,14 @@ def test_a_value_that_came_out_as_nothing_is_not_taken_for_the_default(desk, com
     assert call("runs", "--json").json == []
 
 
+def test_only_a_command_that_drives_runs_may_keep_its_database_in_memory(desk):
+    for arguments in (["submit", desk.echo()], ["halt"], ["credits", "add", "5"]):
+        result = call(*arguments, "--db", ":memory:")
+        assert result.code == 2
+        assert "would be lost" in result.err
+    assert call("run", desk.echo(), "--db", ":memory:", "--json").json["outcome"] == "done"
+
+
 def test_a_run_that_is_not_found_names_the_database_that_was_searched(desk):
     database = str(desk.folder / "other.db")
     assert database in call("show", "nobody", "--db", "other.db").err

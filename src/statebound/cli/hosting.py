@@ -24,7 +24,12 @@ _LEFT = "left at once. Any run in hand can be carried on when its lease lapses"
 
 def with_runtime(db: str | None, work: Callable[[Runtime], Awaitable[T]]) -> T:
     """For a command that drives no run."""
+    if address(db) == ":memory:":
+        raise InputError("a database in memory would be lost as this command ends. Give a path or a URL")
+    return _hosted(db, work)
 
+
+def _hosted(db: str | None, work: Callable[[Runtime], Awaitable[T]]) -> T:
     async def main() -> T:
         async with Runtime(db) as runtime:
             return await work(runtime)
@@ -58,7 +63,7 @@ def until_stopped(
             return await work(runtime)
 
     _allow_more_files()
-    return with_runtime(db, stoppable)
+    return _hosted(db, stoppable)
 
 
 @contextmanager
